@@ -1,0 +1,1 @@
+//! A moving allocator built on `ticktacktoe`.

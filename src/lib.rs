@@ -1,0 +1,1 @@
+//! A one-word gate for the buffers of a GPU memory allocator.
