@@ -1,1 +1,47 @@
 //! A one-word gate for the buffers of a GPU memory allocator.
+//!
+//! A **tick** keeps a buffer in place while a kernel uses it. A **tack** ends the tick, often on
+//! the thread that hears from the device. A **toe** is exclusive access, to move or free the buffer.
+//!
+//! ```
+//! use ticktacktoe::Gate;
+//!
+//! let gate = Gate::new();
+//! let tick = gate.tick(); // launch
+//! assert!(gate.try_exclusive().is_none()); // the compactor skips this buffer
+//! tick.tack(); // the device has finished
+//! let _moving = gate.exclusive();
+//! ```
+
+#![cfg_attr(not(feature = "std"), no_std)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+// Each module imports only from those before it here.
+mod sys;
+
+mod mode;
+mod refused;
+mod word;
+
+#[cfg(feature = "std")]
+mod owner;
+mod wait;
+
+mod gate;
+
+#[cfg(feature = "std")]
+mod set;
+
+#[cfg(feature = "relocatable")]
+mod relocatable;
+
+#[cfg(feature = "std")]
+pub use gate::Toe;
+pub use gate::{Exclusive, Gate, Scheduled, State, Tick};
+pub use mode::Mode;
+pub use refused::Refused;
+#[cfg(feature = "relocatable")]
+pub use relocatable::{InUse, Moving, Relocatable, ScheduledMove};
+#[cfg(feature = "std")]
+pub use set::{Held, Member, Set, SetGuard};
+pub use wait::Backoff;

@@ -1,0 +1,42 @@
+//! The calls that wait as a task.
+
+use super::{Exclusive, Gate, Tick, expect_entry};
+use crate::mode::Mode;
+
+/// Calls for async code, on any runtime.
+///
+/// Tasks wait in the same queue as threads, with the same fairness. A future takes its place when
+/// it is first polled, and is never reentrant. It is Send, and does not allocate.
+///
+/// Dropping one at any point strands nobody. One that is forgotten, or woken and not polled, keeps
+/// its place, so those behind it wait as they would for a leaked guard; a later gate at the same
+/// address is not affected. A panic in a waker's `wake` or `drop` is reported by the panic hook and
+/// goes no further.
+///
+/// ```
+/// let gate = ticktacktoe::Gate::new();
+/// pollster::block_on(async {
+///     let in_use = gate.exclusive_async().await.downgrade();
+///     let also_in_use = gate.tick_async().await;
+///     assert_eq!(gate.ticks(), 2);
+/// });
+/// ```
+impl Gate {
+    /// [`tick`](Self::tick) as a future.
+    ///
+    /// # Panics
+    ///
+    /// When polled, past [`MAX_TICKS`](Self::MAX_TICKS).
+    pub async fn tick_async(&self) -> Tick<'_> {
+        expect_entry(self.acquire_async(Mode::Tick).await);
+        // SAFETY: the call has entered.
+        unsafe { Tick::new(self) }
+    }
+
+    /// [`exclusive`](Self::exclusive) as a future.
+    pub async fn exclusive_async(&self) -> Exclusive<'_> {
+        expect_entry(self.acquire_async(Mode::Toe).await);
+        // SAFETY: the call has entered.
+        unsafe { Exclusive::new(self) }
+    }
+}

@@ -1,0 +1,287 @@
+//! [`Gate`]: the type, its ticks and exclusive toes, and its queries.
+
+mod guards;
+mod patience;
+mod raw;
+mod spin;
+#[cfg(feature = "std")]
+mod timed;
+#[cfg(feature = "std")]
+mod toe;
+#[cfg(feature = "std")]
+mod waiter;
+
+#[cfg(feature = "std")]
+mod future;
+
+pub use guards::{Exclusive, Scheduled, Tick};
+pub(crate) use patience::Patience;
+#[cfg(feature = "std")]
+pub use toe::Toe;
+
+use crate::mode::Mode;
+use crate::refused::Refused;
+use crate::sys::AtomicU64;
+use crate::word::{self, NO_OWNER};
+use core::fmt;
+
+/// A buffer's gate, in one 64-bit word.
+///
+/// A **tick** keeps the buffer in place while a kernel uses it, and a **tack** ends the tick, on
+/// any thread. A **toe** is exclusive access, to move or free the buffer: [`toe`](Self::toe) gives
+/// one that is reentrant and stays on its thread, [`exclusive`](Self::exclusive) one that is Send.
+///
+/// ```
+/// use ticktacktoe::{Gate, State};
+///
+/// let gate = Gate::new();
+/// let tick = gate.tick();
+/// assert!(gate.try_exclusive().is_none(), "the buffer is in use");
+/// std::thread::scope(|scope| {
+///     scope.spawn(|| tick.tack()); // the device has finished
+///     let _moving = gate.exclusive(); // waits for the tack
+///     assert_eq!(gate.state(), State::Toe);
+/// });
+/// ```
+///
+/// # What it guarantees
+///
+/// - **Exclusion.** A toe excludes every other toe and every tick, except its owner's. Each release
+///   happens before every later acquisition. Ticks do not order one another.
+/// - **Nobody starves.** A waiting toe holds back new ticks, so a second [`tick`](Self::tick) by a
+///   tick's holder can deadlock; clone the guard instead. Queued waiters are woken in order of
+///   arrival. Newcomers can pass one only until it runs after its first wake-up: if the gate is
+///   taken then, it reserves it, and no newcomer enters before it does. This needs holders to
+///   release, woken futures to be polled, and no [`Scheduled`] to live.
+/// - **Try means try.** `try_tick`, `try_toe` and `try_exclusive` are lock-free, never fail on an
+///   idle gate, and write nothing to the gate when they fail. Uncontended entries and releases are
+///   lock-free too. Waking a sleeper takes a short queue lock.
+/// - **Waiting** spins for a few microseconds, then sleeps until woken.
+/// - **No call uses the global allocator**, so a gate can guard one. A release never waits for a
+///   holder, and does not touch the gate once it has let the next holder in.
+/// - **No poisoning.** Guards release on unwind.
+///
+/// All-zero bytes are an idle gate. It works within one process only.
+#[repr(transparent)]
+pub struct Gate {
+    word: AtomicU64,
+}
+
+/// Who holds a gate.
+///
+/// ```
+/// use ticktacktoe::{Gate, State};
+///
+/// let gate = Gate::new();
+/// assert_eq!(gate.state(), State::Tack);
+/// let _tick = gate.tick();
+/// assert_eq!(gate.state(), State::Tick);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum State {
+    /// Nobody.
+    Tack,
+    /// One or more ticks.
+    Tick,
+    /// A toe, with or without ticks of its owner.
+    Toe,
+}
+
+impl Gate {
+    /// The most ticks that one gate holds at once.
+    pub const MAX_TICKS: usize = word::MAX_TICKS as usize;
+
+    /// An idle gate.
+    #[must_use]
+    pub const fn new() -> Self {
+        Self {
+            word: AtomicU64::new(0),
+        }
+    }
+
+    /// Takes a tick, waiting while a toe is held, waits or is scheduled. The toe's owner never
+    /// waits.
+    ///
+    /// # Panics
+    ///
+    /// Past [`MAX_TICKS`](Self::MAX_TICKS).
+    #[inline]
+    #[track_caller]
+    pub fn tick(&self) -> Tick<'_> {
+        let before = self.count_tick_in();
+        if !before.admits_new_tick() {
+            expect_entry(self.tick_contended(before));
+        }
+        // SAFETY: the call has entered.
+        unsafe { Tick::new(self) }
+    }
+
+    /// Takes a tick if that needs no waiting, and is within [`MAX_TICKS`](Self::MAX_TICKS).
+    #[inline]
+    #[must_use]
+    pub fn try_tick(&self) -> Option<Tick<'_>> {
+        self.tick_within(Patience::None)
+    }
+
+    #[inline]
+    fn tick_within(&self, patience: Patience) -> Option<Tick<'_>> {
+        let entered = match self.acquire(Mode::Tick.into(), patience) {
+            Err(Refused::WouldBlock) if spin::is_own_toe(self.load()) => self.add_tick(),
+            entered => entered,
+        };
+        // SAFETY: the call has entered.
+        entered.ok().map(|()| unsafe { Tick::new(self) })
+    }
+
+    /// Takes a toe that no thread owns, waiting for every holder to leave. It is not reentrant.
+    ///
+    /// # Panics
+    ///
+    /// If this thread owns the gate's reentrant toe, which would be a deadlock.
+    #[inline]
+    #[track_caller]
+    pub fn exclusive(&self) -> Exclusive<'_> {
+        if !self.enter_idle(NO_OWNER) {
+            expect_entry(self.acquire_contended(Mode::Toe.into(), Patience::Forever));
+        }
+        // SAFETY: the call has entered.
+        unsafe { Exclusive::new(self) }
+    }
+
+    /// Takes a toe that no thread owns, if that needs no waiting.
+    #[inline]
+    #[must_use]
+    pub fn try_exclusive(&self) -> Option<Exclusive<'_>> {
+        self.exclusive_within(Patience::None)
+    }
+
+    #[inline]
+    fn exclusive_within(&self, patience: Patience) -> Option<Exclusive<'_>> {
+        let entered = self.acquire(Mode::Toe.into(), patience);
+        // SAFETY: the call has entered.
+        entered.ok().map(|()| unsafe { Exclusive::new(self) })
+    }
+
+    /// Holds back new ticks until the guard is dropped, so that those in flight drain. It never
+    /// waits, and gives `None` if a toe is scheduled already.
+    #[inline]
+    #[must_use]
+    pub fn schedule_toe(&self) -> Option<Scheduled<'_>> {
+        // SAFETY: the schedule has just been set.
+        self.schedule().then(|| unsafe { Scheduled::new(self) })
+    }
+
+    /// Ends a tick whose guard was forgotten, as in a C callback.
+    ///
+    /// ```
+    /// let gate = ticktacktoe::Gate::new();
+    /// std::mem::forget(gate.tick());
+    /// // SAFETY: the tick above was forgotten, and is ended once.
+    /// unsafe { gate.tack() };
+    /// assert_eq!(gate.ticks(), 0);
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// Each call ends one tick of this gate whose guard was forgotten, and which nothing relies on
+    /// any longer.
+    ///
+    /// # Panics
+    ///
+    /// In debug builds, if no tick is out. The gate stays valid.
+    #[inline]
+    #[track_caller]
+    pub unsafe fn tack(&self) {
+        debug_assert!(self.ticks() > 0, "tack with no tick out");
+        // SAFETY: the caller's promise.
+        unsafe { self.release_tick() }
+    }
+
+    /// Who holds the gate. Like every query it never waits for a holder, is out of date as soon as
+    /// it returns, and orders no memory.
+    #[inline]
+    #[must_use]
+    pub fn state(&self) -> State {
+        state_of(self.load())
+    }
+
+    /// How many ticks are held. While calls are in flight, it may count some of them.
+    #[inline]
+    #[must_use]
+    pub fn ticks(&self) -> usize {
+        self.load().ticks()
+    }
+
+    /// How many ticks are asleep in the queue, threads and tasks alike.
+    #[must_use]
+    pub fn waiting_ticks(&self) -> usize {
+        #[cfg(feature = "std")]
+        if self.load().has(word::QUEUED) {
+            return crate::wait::queue::Queue::lock(self.address()).sleeping_ticks();
+        }
+        0
+    }
+
+    /// Whether nobody holds the gate, so that a toe would wait for no holder.
+    #[inline]
+    #[must_use]
+    pub fn is_toe_available(&self) -> bool {
+        self.load().is_free()
+    }
+}
+
+fn state_of(word: word::Word) -> State {
+    if word.has_toe() {
+        State::Toe
+    } else if word.is_free() {
+        State::Tack
+    } else {
+        State::Tick
+    }
+}
+
+/// Turns the refusal of a call that waits for ever into its panic.
+#[inline]
+#[track_caller]
+pub(crate) fn expect_entry(entered: Result<(), Refused>) {
+    #[cold]
+    #[track_caller]
+    fn fail(refused: Refused) -> ! {
+        match refused {
+            Refused::Full => panic!("tick limit reached: Gate::MAX_TICKS is {}", Gate::MAX_TICKS),
+            Refused::WouldBlock => panic!(
+                "deadlock: this thread owns the gate's toe, and an exclusive or a set is not reentrant"
+            ),
+            Refused::TimedOut | Refused::Retired => unreachable!("{refused}"),
+        }
+    }
+    if let Err(refused) = entered {
+        fail(refused)
+    }
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// Shows the decoded word. It takes no lock.
+impl fmt::Debug for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let word = self.load();
+        let owner = Some(word.owner_id()).filter(|&id| id != NO_OWNER);
+        f.debug_struct("Gate")
+            .field("state", &state_of(word))
+            .field("ticks", &word.ticks())
+            .field("depth", &word.depth())
+            .field("owner", &owner)
+            .field("scheduled", &word.has(word::SCHEDULED))
+            .field("toe_waiting", &word.has(word::CLAIMED | word::TOE_QUEUED))
+            .field("queued", &word.has(word::QUEUED))
+            .field("parked", &word.has(word::PARKED))
+            .field("reserved", &word.has(word::RESERVED))
+            .field("retired", &word.has(word::RETIRED))
+            .finish()
+    }
+}

@@ -1,0 +1,169 @@
+//! A thread's wait, from its first refusal until it enters or goes to the queue.
+
+use super::raw::{Request, refusal};
+use super::{Gate, Patience};
+use crate::mode::Mode;
+use crate::refused::Refused;
+use crate::sys::Ordering::{Acquire, Relaxed};
+use crate::wait::Backoff;
+use crate::word::{Standing, Word};
+
+/// What a spinning thread has written into the word to be served next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Foothold {
+    None,
+    /// A tick's count, left in behind the toe that is held.
+    Count,
+    /// A toe's claim, which holds back new ticks.
+    Claim,
+}
+
+impl Foothold {
+    fn standing(self) -> Standing {
+        match self {
+            Self::Claim => Standing::Claimant,
+            Self::None | Self::Count => Standing::Newcomer,
+        }
+    }
+}
+
+impl Gate {
+    /// Enters, not reentrantly. A call that is prepared to wait fails with `WouldBlock` only if
+    /// this thread owns the toe, which it would wait for in vain.
+    #[inline]
+    pub(crate) fn acquire(&self, request: Request, patience: Patience) -> Result<(), Refused> {
+        match self.try_enter(request) {
+            Err(Refused::WouldBlock) if !matches!(patience, Patience::None) => {
+                self.acquire_contended(request, patience)
+            }
+            settled => settled,
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn acquire_contended(
+        &self,
+        request: Request,
+        patience: Patience,
+    ) -> Result<(), Refused> {
+        if is_own_toe(self.load()) {
+            return Err(Refused::WouldBlock);
+        }
+        let patience = patience.start();
+        if patience.has_run_out() {
+            return Err(Refused::TimedOut);
+        }
+        self.wait(request, Foothold::None, patience)
+    }
+
+    /// The rest of a blocking tick, which counted itself into `before` and was not admitted.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn tick_contended(&self, before: Word) -> Result<(), Refused> {
+        if is_own_toe(before) && !before.is_full() {
+            return Ok(());
+        }
+        if before.lets_tick_stay() {
+            return self.wait(Mode::Tick.into(), Foothold::Count, Patience::Forever);
+        }
+        // SAFETY: the count is this call's own. A toe may have gone to sleep over it, so it is
+        // taken back like any tick.
+        unsafe { self.release_tick() };
+        match refusal(before, Mode::Tick) {
+            Refused::WouldBlock => self.wait(Mode::Tick.into(), Foothold::None, Patience::Forever),
+            refused => Err(refused),
+        }
+    }
+
+    #[cfg(feature = "std")]
+    fn wait(
+        &self,
+        request: Request,
+        mut foothold: Foothold,
+        patience: Patience,
+    ) -> Result<(), Refused> {
+        if let Some(outcome) = self.spin(request, &mut foothold, patience) {
+            return outcome;
+        }
+        if foothold == Foothold::Count {
+            // SAFETY: the count is this call's own. Left in, it would make the next toe wait for
+            // this thread to wake up.
+            unsafe { self.release_tick() };
+        }
+        super::waiter::park(self, request, foothold.standing(), patience)
+    }
+
+    /// With nowhere to sleep, a waiter keeps its foothold and spins on.
+    #[cfg(not(feature = "std"))]
+    fn wait(
+        &self,
+        request: Request,
+        mut foothold: Foothold,
+        patience: Patience,
+    ) -> Result<(), Refused> {
+        loop {
+            if let Some(outcome) = self.spin(request, &mut foothold, patience) {
+                return outcome;
+            }
+        }
+    }
+
+    /// Spins until the call is settled, or gives `None` when it is time to queue.
+    fn spin(
+        &self,
+        request: Request,
+        foothold: &mut Foothold,
+        patience: Patience,
+    ) -> Option<Result<(), Refused>> {
+        let mut backoff = Backoff::new();
+        loop {
+            let outcome = self.attempt(request, foothold);
+            if outcome.is_some() || !backoff.spin() || patience.has_run_out() {
+                return outcome;
+            }
+        }
+    }
+
+    /// One look at the word: the call is settled, or takes a foothold if it can.
+    fn attempt(&self, request: Request, foothold: &mut Foothold) -> Option<Result<(), Refused>> {
+        if *foothold == Foothold::Count {
+            // Acquire: pairs with the Release that ended the toe.
+            return (!Word(self.word.load(Acquire)).has_toe()).then_some(Ok(()));
+        }
+        let Err(word) = self.enter(request, foothold.standing()) else {
+            return Some(Ok(()));
+        };
+        // A claimant that is refused goes on to the queue, where its claim is cleared.
+        if *foothold == Foothold::None {
+            match refusal(word, request.mode) {
+                Refused::WouldBlock => *foothold = self.take_foothold(word, request.mode),
+                refused => return Some(Err(refused)),
+            }
+        }
+        None
+    }
+
+    fn take_foothold(&self, word: Word, mode: Mode) -> Foothold {
+        // Relaxed: neither step admits the caller.
+        let taken = match mode {
+            Mode::Tick => self
+                .step_from(word, Relaxed, Word::stay_behind_toe)
+                .and(Ok(Foothold::Count)),
+            Mode::Toe => self
+                .step_from(word, Relaxed, Word::claim)
+                .and(Ok(Foothold::Claim)),
+        };
+        taken.unwrap_or(Foothold::None)
+    }
+}
+
+/// Whether `word` shows a toe that this thread owns.
+#[inline]
+pub(super) fn is_own_toe(word: Word) -> bool {
+    #[cfg(feature = "std")]
+    let me = crate::owner::current();
+    #[cfg(not(feature = "std"))]
+    let me = crate::word::NO_OWNER;
+    word.is_owned_by(me)
+}

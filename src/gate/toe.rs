@@ -1,0 +1,130 @@
+//! The reentrant toe, which belongs to a thread.
+
+use super::raw::Request;
+use super::{Gate, Patience};
+use crate::mode::Mode;
+use crate::owner::Owner;
+use crate::refused::Refused;
+use crate::sys::{self, Ordering::Relaxed};
+use crate::word::{self, Word};
+use core::fmt;
+
+/// One guard of a thread's reentrant toe. The toe ends with its last guard, in any order.
+///
+/// The owner may also tick. A tick that outlives the last guard is a downgrade with no gap.
+///
+/// ```
+/// use ticktacktoe::{Gate, State};
+///
+/// let gate = Gate::new();
+/// let outer = gate.toe();
+/// let inner = gate.toe();
+/// let _tick = gate.tick();
+/// drop(outer);
+/// assert_eq!(gate.state(), State::Toe);
+/// drop(inner);
+/// assert_eq!(gate.state(), State::Tick);
+/// ```
+#[must_use = "the toe ends when its last guard is dropped"]
+pub struct Toe<'a> {
+    gate: &'a Gate,
+    /// Dropped after the release, so the id outlasts its place in the word.
+    owner: Owner,
+}
+
+impl Gate {
+    /// The most guards that one reentrant toe has at once.
+    pub const MAX_DEPTH: usize = word::MAX_DEPTH as usize;
+
+    /// The most threads that can own toes at once: the live ones that have ever asked for a
+    /// reentrant toe, and those that exited with one leaked.
+    pub const MAX_OWNERS: usize = sys::OWNER_IDS - 1;
+
+    /// Takes a reentrant toe, waiting for every holder to leave. The owner never waits.
+    ///
+    /// A thread that holds a tick and no toe waits for itself: use
+    /// [`Tick::try_upgrade`](super::Tick::try_upgrade).
+    ///
+    /// # Panics
+    ///
+    /// Past [`MAX_DEPTH`](Self::MAX_DEPTH) or [`MAX_OWNERS`](Self::MAX_OWNERS).
+    #[inline]
+    #[track_caller]
+    pub fn toe(&self) -> Toe<'_> {
+        let Some(owner) = Owner::new() else {
+            past_limit("owner id", "MAX_OWNERS", Self::MAX_OWNERS)
+        };
+        // Looking at the word first would cost the usual case, a thread's only toe, a load.
+        let entered = if !owner.is_only_use() {
+            self.enter_or_nest(&owner, Patience::Forever)
+        } else if self.enter_idle(owner.bits()) {
+            Ok(())
+        } else {
+            self.acquire_contended(request(&owner), Patience::Forever)
+        };
+        if entered.is_err() {
+            past_limit("toe depth", "MAX_DEPTH", Self::MAX_DEPTH)
+        }
+        Toe { gate: self, owner }
+    }
+
+    /// Takes a reentrant toe if that needs no waiting, and is within
+    /// [`MAX_DEPTH`](Self::MAX_DEPTH) and [`MAX_OWNERS`](Self::MAX_OWNERS).
+    #[inline]
+    #[must_use]
+    pub fn try_toe(&self) -> Option<Toe<'_>> {
+        self.toe_within(Patience::None)
+    }
+
+    #[inline]
+    pub(super) fn toe_within(&self, patience: Patience) -> Option<Toe<'_>> {
+        let owner = Owner::new()?;
+        self.enter_or_nest(&owner, patience).ok()?;
+        Some(Toe { gate: self, owner })
+    }
+
+    #[inline]
+    fn enter_or_nest(&self, owner: &Owner, patience: Patience) -> Result<(), Refused> {
+        let word = self.load();
+        if word.is_owned_by(owner.bits()) {
+            // Relaxed: the thread is inside already.
+            let nested = self.step_from(word, Relaxed, Word::nest_toe);
+            nested.map(drop).or(Err(Refused::Full))
+        } else {
+            self.acquire(request(owner), patience)
+        }
+    }
+}
+
+#[inline]
+fn request(owner: &Owner) -> Request {
+    Request {
+        mode: Mode::Toe,
+        owner: owner.bits(),
+    }
+}
+
+#[cold]
+#[track_caller]
+fn past_limit(what: &str, name: &str, limit: usize) -> ! {
+    panic!("{what} limit reached: Gate::{name} is {limit}")
+}
+
+impl Drop for Toe<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.owner.is_only_use() || self.gate.load().is_last_level() {
+            // SAFETY: this is the toe's last guard, and only this thread changes the depth.
+            unsafe { self.gate.release_toe(self.owner.bits()) }
+        } else {
+            // Relaxed: it lets nobody in; the last guard's Release covers this one's work.
+            self.gate.word.fetch_sub(word::LEVEL, Relaxed);
+        }
+    }
+}
+
+impl fmt::Debug for Toe<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Toe").field("gate", self.gate).finish()
+    }
+}

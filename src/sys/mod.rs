@@ -1,0 +1,39 @@
+//! The only door to atomics, locks, statics, thread-locals, the clock and sleeping.
+//!
+//! The model checkers compile the rest of the crate over their own version of this module.
+
+pub(crate) use core::sync::atomic::Ordering;
+pub(crate) use portable_atomic::AtomicU64;
+
+#[cfg(feature = "std")]
+mod futex;
+#[cfg(feature = "std")]
+mod hosted;
+#[cfg(feature = "std")]
+mod lock;
+#[cfg(feature = "std")]
+mod parker;
+#[cfg(feature = "std")]
+mod thread_exit;
+
+#[cfg(feature = "std")]
+pub(crate) use {
+    hosted::*,
+    lock::{Lock, LockGuard},
+    parker::Parker,
+    thread_exit::ExitHook,
+};
+
+/// Runs `count` PAUSE instructions.
+#[inline]
+pub(crate) fn pause(count: u32) {
+    for _ in 0..count {
+        core::hint::spin_loop();
+    }
+}
+
+/// Whether another round of spinning is allowed. With no way to sleep, it always is.
+#[cfg(not(feature = "std"))]
+pub(crate) fn may_spin() -> bool {
+    true
+}

@@ -1,0 +1,130 @@
+//! Spinning with growing gaps, then yielding.
+
+use crate::sys;
+#[cfg(feature = "std")]
+use std::time::{Duration, Instant};
+
+/// The first gap, in PAUSEs.
+const FIRST_GAP: u32 = 1;
+/// The longest gap, in PAUSEs. It bounds how late a spinner sees a release.
+const LONGEST_GAP: u32 = 16;
+/// How long to spin: about what it costs to put a thread to sleep and wake it. A time and not a
+/// count, because one PAUSE takes 3 to 90 ns depending on the processor.
+#[cfg(feature = "std")]
+const SPIN_TIME: Duration = Duration::from_micros(5);
+/// With no clock, how many gaps to spin for.
+#[cfg(not(feature = "std"))]
+const SPIN_ROUNDS: u32 = 16;
+/// Yields before it is time to park: enough to let a preempted thread on this CPU finish, and few,
+/// because each may give away a whole time slice.
+#[cfg(feature = "std")]
+const YIELDS: u32 = 4;
+#[cfg(not(feature = "std"))]
+const YIELDS: u32 = 0;
+
+/// Waiting for a loop that polls: spin, then yield, then report that it is time to park.
+///
+/// The gaps between polls grow, so that waiters keep off the cache line they wait for. Spinning
+/// lasts a few microseconds by the clock, and is skipped on one CPU. Without the `std` feature it
+/// lasts a fixed number of rounds, and there is no yielding.
+///
+/// ```
+/// use std::sync::atomic::{AtomicBool, Ordering};
+/// use std::thread;
+/// use ticktacktoe::Backoff;
+///
+/// let ready = AtomicBool::new(false);
+/// let waiter = thread::current();
+/// thread::scope(|scope| {
+///     scope.spawn(|| {
+///         ready.store(true, Ordering::Release);
+///         waiter.unpark();
+///     });
+///     let mut backoff = Backoff::new();
+///     while !ready.load(Ordering::Acquire) {
+///         if !backoff.snooze() {
+///             thread::park();
+///         }
+///     }
+/// });
+/// ```
+#[derive(Clone, Debug)]
+pub struct Backoff {
+    gap: u32,
+    #[cfg(feature = "std")]
+    started: Option<Instant>,
+    #[cfg(not(feature = "std"))]
+    rounds: u32,
+    has_spun_out: bool,
+    yields_left: u32,
+}
+
+impl Backoff {
+    /// A backoff that has not waited yet. It reads no clock until it does.
+    #[must_use]
+    pub const fn new() -> Self {
+        Self {
+            gap: FIRST_GAP,
+            #[cfg(feature = "std")]
+            started: None,
+            #[cfg(not(feature = "std"))]
+            rounds: 0,
+            has_spun_out: false,
+            yields_left: YIELDS,
+        }
+    }
+
+    /// Spins for one gap. Returns false, at once, when spinning has had its time.
+    pub fn spin(&mut self) -> bool {
+        self.has_spun_out = self.has_spun_out || !sys::may_spin() || self.is_out_of_time();
+        if !self.has_spun_out {
+            sys::pause(self.gap);
+            self.gap = (self.gap * 2).min(LONGEST_GAP);
+        }
+        !self.has_spun_out
+    }
+
+    /// Waits a little, by spinning at first and then by yielding. Returns false, at once, when it
+    /// is time to park.
+    pub fn snooze(&mut self) -> bool {
+        if self.spin() {
+            return true;
+        }
+        if self.yields_left == 0 {
+            return false;
+        }
+        self.yields_left -= 1;
+        #[cfg(feature = "std")]
+        sys::yield_now();
+        true
+    }
+
+    /// Whether spinning and yielding are used up.
+    #[must_use]
+    pub fn should_park(&self) -> bool {
+        self.has_spun_out && self.yields_left == 0
+    }
+
+    /// Starts again, as after progress.
+    pub fn reset(&mut self) {
+        *self = Self::new();
+    }
+
+    #[cfg(feature = "std")]
+    fn is_out_of_time(&mut self) -> bool {
+        let now = sys::now();
+        now.duration_since(*self.started.get_or_insert(now)) >= SPIN_TIME
+    }
+
+    #[cfg(not(feature = "std"))]
+    fn is_out_of_time(&mut self) -> bool {
+        self.rounds += 1;
+        self.rounds > SPIN_ROUNDS
+    }
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,161 @@
+//! A waiter's node, and the intrusive list that holds nodes.
+//!
+//! The queue's SAFETY comments cite these invariants:
+//!
+//! 1. A node that is in a line is pinned, and is not dropped until it has been removed. A
+//!    forgotten future never drops its node, and `Pin` then keeps its memory valid for good.
+//! 2. A node belongs to one address, and its fields are touched only under the lock of that
+//!    address's bucket.
+//! 3. A [`NodeRef`] is used only under that lock, while its node is in a line or borrowed by the
+//!    caller.
+
+use super::line::Line;
+use crate::mode::Mode;
+use crate::sys::{Parker, UnsafeCell};
+use core::marker::PhantomPinned;
+use core::ptr::NonNull;
+use core::task::Waker;
+
+/// A place in a gate's queue. It lives on a thread's stack or in a future.
+pub(crate) struct Node {
+    fields: UnsafeCell<Fields>,
+    /// Where the waiter sleeps, if it is a thread.
+    pub(crate) parker: Parker,
+    _pinned: PhantomPinned,
+}
+
+// SAFETY: by invariant 2 a lock guards the fields, and a `Waker` may be used on any thread.
+unsafe impl Send for Node {}
+// SAFETY: as for Send.
+unsafe impl Sync for Node {}
+
+/// Which list of its line a node is in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Status {
+    Outside,
+    Asleep,
+    Woken,
+}
+
+pub(super) struct Fields {
+    pub(super) mode: Mode,
+    pub(super) status: Status,
+    /// Its order of arrival in the line.
+    pub(super) ticket: u64,
+    /// It was woken, and found the gate taken.
+    pub(super) has_reserved: bool,
+    /// How to wake a task. A thread has none.
+    pub(super) waker: Option<Waker>,
+    /// The line has no memory of its own, so one of its nodes hosts it.
+    pub(super) hosted: Option<Hosted>,
+    previous: Option<NodeRef>,
+    next: Option<NodeRef>,
+}
+
+/// A line at rest in its bucket's chain.
+pub(super) struct Hosted {
+    pub(super) address: usize,
+    pub(super) line: Line,
+    pub(super) next_host: Option<NodeRef>,
+}
+
+impl Node {
+    pub(crate) fn new(mode: Mode) -> Self {
+        Self {
+            fields: UnsafeCell::new(Fields {
+                mode,
+                status: Status::Outside,
+                ticket: 0,
+                has_reserved: false,
+                waker: None,
+                hosted: None,
+                previous: None,
+                next: None,
+            }),
+            parker: Parker::new(),
+            _pinned: PhantomPinned,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct NodeRef(NonNull<Node>);
+
+// SAFETY: `Node` is Sync, and invariant 3 holds on every thread.
+unsafe impl Send for NodeRef {}
+
+impl NodeRef {
+    /// # Safety
+    ///
+    /// The caller upholds invariants 1 to 3 for this node.
+    pub(super) unsafe fn new(node: &Node) -> Self {
+        Self(node.into())
+    }
+
+    pub(super) fn with_node<R>(self, visit: impl FnOnce(&Node) -> R) -> R {
+        // SAFETY: the node is alive, by invariants 1 and 3.
+        visit(unsafe { self.0.as_ref() })
+    }
+
+    /// `read` must not reach this node again.
+    pub(super) fn get<R>(self, read: impl FnOnce(&Fields) -> R) -> R {
+        // SAFETY: this thread holds the lock, by invariant 3.
+        self.with_node(|node| node.fields.with(|fields| read(unsafe { &*fields })))
+    }
+
+    /// `write` must not reach this node again.
+    pub(super) fn edit<R>(self, write: impl FnOnce(&mut Fields) -> R) -> R {
+        // SAFETY: this thread holds the lock, by invariant 3, and the borrow ends with `write`.
+        let write = |fields: *mut Fields| write(unsafe { &mut *fields });
+        self.with_node(|node| node.fields.with_mut(write))
+    }
+}
+
+/// A doubly linked list, so that any waiter leaves in constant time.
+#[derive(Default)]
+pub(super) struct List {
+    first: Option<NodeRef>,
+    last: Option<NodeRef>,
+    len: usize,
+}
+
+impl List {
+    pub(super) fn first(&self) -> Option<NodeRef> {
+        self.first
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn push_front(&mut self, node: NodeRef) {
+        self.join(Some(node), self.first);
+        self.join(None, Some(node));
+        self.len += 1;
+    }
+
+    pub(super) fn push_back(&mut self, node: NodeRef) {
+        self.join(self.last, Some(node));
+        self.join(Some(node), None);
+        self.len += 1;
+    }
+
+    /// `node` must be in this list.
+    pub(super) fn remove(&mut self, node: NodeRef) {
+        let (previous, next) = node.get(|fields| (fields.previous, fields.next));
+        self.join(previous, next);
+        self.len -= 1;
+    }
+
+    /// Makes `left` and `right` neighbours, where `None` is that end of the list.
+    fn join(&mut self, left: Option<NodeRef>, right: Option<NodeRef>) {
+        match left {
+            Some(left) => left.edit(|fields| fields.next = right),
+            None => self.first = right,
+        }
+        match right {
+            Some(right) => right.edit(|fields| fields.previous = left),
+            None => self.last = left,
+        }
+    }
+}
