@@ -25,6 +25,8 @@ mod word;
 
 #[cfg(feature = "std")]
 mod owner;
+#[cfg(feature = "timings")]
+pub mod timings;
 mod wait;
 
 mod gate;
@@ -34,6 +36,9 @@ mod set;
 
 #[cfg(feature = "relocatable")]
 mod relocatable;
+
+#[cfg(feature = "testing")]
+pub mod testing;
 
 #[cfg(feature = "std")]
 pub use gate::Toe;
@@ -45,3 +50,5 @@ pub use relocatable::{InUse, Moving, Relocatable, ScheduledMove};
 #[cfg(feature = "std")]
 pub use set::{Held, Member, Set, SetGuard};
 pub use wait::Backoff;
+#[cfg(feature = "std")]
+pub use wait::{Delay, Pause, Polled, ReversedRange, Throttle, ThrottleGroup};

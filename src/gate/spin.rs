@@ -116,6 +116,8 @@ impl Gate {
         foothold: &mut Foothold,
         patience: Patience,
     ) -> Option<Result<(), Refused>> {
+        #[cfg(feature = "timings")]
+        let _stage = crate::timings::stage(crate::timings::SPIN);
         let mut backoff = Backoff::new();
         loop {
             let outcome = self.attempt(request, foothold);

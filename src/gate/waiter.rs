@@ -152,6 +152,8 @@ pub(super) fn park(
     standing: Standing,
     patience: Patience,
 ) -> Result<(), Refused> {
+    #[cfg(feature = "timings")]
+    let _stage = crate::timings::stage(crate::timings::PARK);
     let mut waiter = pin!(Waiter::new(gate, request, standing));
     let mut purpose = Purpose::Wait(None);
     loop {

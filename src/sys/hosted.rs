@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 pub(crate) use core::sync::atomic::AtomicU32;
-pub(crate) use std::{thread::yield_now, thread_local};
+pub(crate) use std::{thread::sleep, thread::yield_now, thread_local};
 
 /// Buckets in the table of queues, a power of two. At a cache line each they take 64 KiB of
 /// zeroed memory, and chains stay short until thousands of gates have waiters at once.

@@ -1,7 +1,19 @@
-//! Ways to wait: spinning, and the queue in which threads and tasks sleep.
+//! Ways to wait: spinning, paced polling, and the queue in which threads and tasks sleep.
 
 mod backoff;
 #[cfg(feature = "std")]
+mod delay;
+#[cfg(feature = "std")]
+mod group;
+#[cfg(feature = "std")]
 pub(crate) mod queue;
+#[cfg(feature = "std")]
+mod throttle;
 
 pub use backoff::Backoff;
+#[cfg(feature = "std")]
+pub use {
+    delay::{Delay, ReversedRange},
+    group::ThrottleGroup,
+    throttle::{Pause, Polled, Throttle},
+};
