@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# Installs what the steps of .ci/run need beyond a Rust toolchain. Each function does nothing if
+# its tool is there already.
+
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/ticktacktoe-ci
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# debian PACKAGE...
+debian() {
+    command -v apt-get >/dev/null || {
+        echo "note: no apt-get here, so install your system's equivalents of: $*" >&2
+        return
+    }
+    local package missing=() sudo=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# conda NAME PACKAGE...: installs conda-forge packages under $tools/NAME.
+conda() {
+    local prefix=$tools/$1
+    shift
+    [[ $(cat "$prefix/.packages" 2>/dev/null) != "$*" ]] || return 0
+    command -v micromamba >/dev/null || fail "this step needs micromamba, to install: $*"
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$@"
+    echo "$*" >"$prefix/.packages"
+}
+
+# cargo_1_85 ARGUMENT...: the oldest supported Rust, with the other platforms' standard libraries.
+cargo_1_85() {
+    conda rust-1.85 rust=1.85.1 rust-std-{aarch64-unknown-linux-gnu,aarch64-apple-darwin}=1.85.1 \
+        rust-std-{x86_64-pc-windows-msvc,wasm32-unknown-unknown}=1.85.1 rust-src=1.85.1
+    CARGO_TARGET_DIR=$PWD/target/rust-1.85 PATH=$tools/rust-1.85/bin:$PATH cargo "$@"
+}
+
+cargo_deny() {
+    conda cargo-deny cargo-deny=0.19
+    "$tools/cargo-deny/bin/cargo-deny" "$@"
+}
