@@ -1,0 +1,70 @@
+//! The results as JSON, with every round's figure.
+
+use serde_json::{Value, json};
+
+use crate::load::{Load, SLICE};
+use crate::machine::Machine;
+use crate::options::Options;
+use crate::outcome::{Outcome, Series, Standing, Verdict, standings};
+use crate::rows::Target;
+
+pub fn render(machine: &Machine, options: &Options, outcomes: &[Outcome]) -> String {
+    let report = json!({
+        "machine": machine.to_string(),
+        "cores": machine.cores,
+        "rounds": options.rounds,
+        "slice_ms": SLICE.as_millis(),
+        "lock_filter": options.locks,
+        "rows": Value::from_iter(outcomes.iter().map(row)),
+        "mixed_rows": Value::from_iter(standings(outcomes).iter().map(standing)),
+    });
+    format!("{report}\n")
+}
+
+/// Digits past the fourth decimal are noise, and would triple the file's size.
+fn rounded(value: f64) -> f64 {
+    (value * 1e4).round() / 1e4
+}
+
+fn row(outcome: &Outcome) -> Value {
+    json!({
+        "name": outcome.name,
+        "unit": outcome.load.unit(),
+        "control": outcome.control().map(rounded),
+        "comparisons": Value::from_iter(outcome.verdicts().map(comparison)),
+        "locks": Value::from_iter(outcome.series.iter().map(|series| lock(outcome.load, series))),
+    })
+}
+
+fn comparison(verdict: Verdict) -> Value {
+    json!({
+        "lock": verdict.subject.entrant.name,
+        "rival": verdict.rival.entrant.name,
+        "ratio": rounded(verdict.ratio),
+        "target": match verdict.comparison.target {
+            Target::None => Value::Null,
+            Target::RatioAtLeast(least) => json!({ "ratio_at_least": rounded(least) }),
+            Target::FigureUnder(limit) => json!({ "figure_under": limit }),
+        },
+        "met": verdict.is_met(),
+    })
+}
+
+fn lock(load: Load, series: &Series) -> Value {
+    let shares = || Value::from_iter(series.shares().into_iter().map(rounded));
+    json!({
+        "name": series.entrant.name,
+        "median": rounded(series.figure()),
+        "rounds": Value::from_iter(series.samples.iter().map(|sample| rounded(sample.figure))),
+        "shares": matches!(load, Load::Mix(_)).then(shares),
+    })
+}
+
+fn standing(standing: &Standing) -> Value {
+    json!({
+        "lock": standing.name,
+        "rows": standing.rows,
+        "geometric_mean": rounded(standing.geometric_mean),
+        "worst": rounded(standing.worst),
+    })
+}

@@ -1,0 +1,306 @@
+//! The rows of the table: each one's load, its locks and its targets.
+//!
+//! The whole table is about 400 entrants × 15 rounds × 25 ms, or two and a half minutes. To stay
+//! within three, the locks that are larger than a word enter only the rows that they bear on.
+
+use ticktacktoe::Gate;
+
+use crate::load::{Load, Mix, Mode, Sample};
+use crate::locks::*;
+use crate::machine;
+use crate::work::Work;
+
+pub const GATE: &str = <Gate as Lock>::NAME;
+pub const BIASED: &str = "BiasedGate";
+pub const CONTROL: &str = "control";
+/// How the names of the rows in the geometric mean begin.
+pub const MIX: &str = "mix/";
+/// The least geometric mean of the gate's ratios in those rows.
+pub const MIX_MEAN_TARGET: f64 = 1.0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Ours,
+    /// A mutex of about a word.
+    Mutex,
+    /// A reader-writer lock of about a word. std's counts, though poisoning takes it to 12 bytes.
+    RwLock,
+    Reentrant,
+    Sharded,
+    Async,
+    Floor,
+    /// A second entry of the lock with this name.
+    Control(&'static str),
+}
+
+/// One lock in one row.
+pub struct Entrant {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub run: fn(Load) -> Sample,
+}
+
+impl Entrant {
+    fn of<L: Lock>(kind: Kind) -> Entrant {
+        let (name, run) = (L::NAME, Load::on_threads::<L>);
+        Entrant { name, kind, run }
+    }
+
+    fn of_async<L: AsyncLock>(kind: Kind) -> Entrant {
+        let (name, run) = (L::NAME, Load::on_tasks::<L>);
+        Entrant { name, kind, run }
+    }
+
+    fn control(self) -> Entrant {
+        Entrant {
+            name: CONTROL,
+            kind: Kind::Control(self.name),
+            run: self.run,
+        }
+    }
+}
+
+/// Whom a lock is compared with: the best of these in the row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rivals {
+    Kinds(&'static [Kind]),
+    Named(&'static str),
+}
+
+pub const WORD_SIZED: Rivals = Rivals::Kinds(&[Kind::Mutex, Kind::RwLock]);
+const RW_LOCKS: Rivals = Rivals::Kinds(&[Kind::RwLock]);
+const REENTRANT: Rivals = Rivals::Kinds(&[Kind::Reentrant]);
+const SHARDED: Rivals = Rivals::Kinds(&[Kind::Sharded]);
+const ASYNC: Rivals = Rivals::Kinds(&[Kind::Async]);
+const FLOOR: Rivals = Rivals::Kinds(&[Kind::Floor]);
+const ALL_PEERS: Rivals =
+    Rivals::Kinds(&[Kind::Mutex, Kind::RwLock, Kind::Reentrant, Kind::Sharded]);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Target {
+    /// The ratio is for information.
+    None,
+    RatioAtLeast(f64),
+    FigureUnder(f64),
+}
+
+/// One line of the table. It is left out if its subject or all its rivals are.
+#[derive(Clone, Copy)]
+pub struct Comparison {
+    pub subject: &'static str,
+    pub rivals: Rivals,
+    pub target: Target,
+}
+
+pub struct Row {
+    pub name: String,
+    pub load: Load,
+    pub entrants: Vec<Entrant>,
+    pub comparisons: Vec<Comparison>,
+}
+
+impl Row {
+    fn new(name: impl Into<String>, load: Load, entrants: Vec<Entrant>) -> Row {
+        Row {
+            name: name.into(),
+            load,
+            entrants,
+            comparisons: Vec::new(),
+        }
+    }
+
+    /// The gate, the word-sized peers and a control.
+    fn standard(name: impl Into<String>, load: Load) -> Row {
+        let entrants = vec![
+            Entrant::of::<Gate>(Kind::Ours),
+            Entrant::of::<StdMutex>(Kind::Mutex),
+            Entrant::of::<StdRwLock>(Kind::RwLock),
+            Entrant::of::<ParkingMutex>(Kind::Mutex),
+            Entrant::of::<ParkingRwLock>(Kind::RwLock),
+            Entrant::of::<OldParkingMutex>(Kind::Mutex),
+            Entrant::of::<OldParkingRwLock>(Kind::RwLock),
+            Entrant::of::<UsyncRwLock>(Kind::RwLock),
+            Entrant::of::<ParkingRwLock>(Kind::RwLock).control(),
+        ];
+        Row::new(name, load, entrants)
+    }
+
+    fn with(mut self, entrants: impl IntoIterator<Item = Entrant>) -> Row {
+        self.entrants.extend(entrants);
+        self
+    }
+
+    /// Adds the locks whose ticks do not share a word.
+    fn with_scalable(self) -> Row {
+        self.with([Entrant::of::<ShardedLock>(Kind::Sharded)])
+    }
+
+    fn compare(mut self, subject: &'static str, rivals: Rivals, target: Target) -> Row {
+        self.comparisons.push(Comparison {
+            subject,
+            rivals,
+            target,
+        });
+        self
+    }
+
+    fn require(self, subject: &'static str, rivals: Rivals, ratio: f64) -> Row {
+        self.compare(subject, rivals, Target::RatioAtLeast(ratio))
+    }
+
+    fn show(self, subject: &'static str, rivals: Rivals) -> Row {
+        self.compare(subject, rivals, Target::None)
+    }
+}
+
+pub fn all(cores: usize) -> Vec<Row> {
+    let cores = cores.max(2);
+    let mut rows = uncontended();
+    rows.extend(ticks_only(cores));
+    rows.extend(mixes(cores));
+    rows.extend(waits());
+    rows.extend(tasks(cores));
+    rows
+}
+
+fn uncontended() -> Vec<Row> {
+    let within_15_percent = 1.0 / 1.15;
+    let reentrant = || {
+        [
+            Entrant::of::<ParkingReentrant>(Kind::Reentrant),
+            Entrant::of::<OldParkingReentrant>(Kind::Reentrant),
+        ]
+    };
+    let solo = |name, mode, ratio| {
+        Row::standard(name, Load::Solo(mode))
+            .with_scalable()
+            .with(reentrant())
+            .with([Entrant::of::<Floor>(Kind::Floor)])
+            .require(GATE, WORD_SIZED, ratio)
+            .require(GATE, FLOOR, within_15_percent)
+    };
+    let nested = |name, load| {
+        let gate = Entrant {
+            run: |_| Load::Nested.on_threads::<Gate>(),
+            ..Entrant::of::<Gate>(Kind::Ours)
+        };
+        let control = Entrant::of::<ParkingReentrant>(Kind::Reentrant).control();
+        Row::new(name, load, vec![gate, control]).with(reentrant())
+    };
+    vec![
+        solo("uncontended/tick", Mode::Tick, 1.0).require(BIASED, ALL_PEERS, 2.5),
+        solo("uncontended/toe", Mode::Toe, 0.95)
+            .with([Entrant::of::<Unowned>(Kind::Ours)])
+            .show(Unowned::NAME, WORD_SIZED)
+            .show(BIASED, Rivals::Named(GATE)),
+        // The gate's nested toe against the peers' outermost lock and unlock, then their nested one.
+        nested("uncontended/nested-vs-whole", Load::Solo(Mode::Toe)).require(GATE, REENTRANT, 0.95),
+        nested("uncontended/nested", Load::Nested).show(GATE, REENTRANT),
+    ]
+}
+
+fn ticks_only(cores: usize) -> Vec<Row> {
+    let mut counts = vec![2, cores];
+    counts.dedup();
+    let row = |workers| {
+        let mix = Mix {
+            inside: Work::of_nanos(0),
+            outside: Work::of_nanos(0),
+            ..short(workers, 0)
+        };
+        Row::standard(format!("ticks-only/{workers}t"), Load::Mix(mix))
+            .with_scalable()
+            .require(GATE, RW_LOCKS, 1.2)
+            .show(GATE, SHARDED)
+            .require(BIASED, SHARDED, 1.0)
+    };
+    counts.into_iter().map(row).collect()
+}
+
+fn short(workers: usize, toe_percent: u32) -> Mix {
+    Mix {
+        workers,
+        toe_percent,
+        gates: 1,
+        inside: Work::of_nanos(20),
+        outside: Work::of_nanos(55),
+    }
+}
+
+fn mixes(cores: usize) -> Vec<Row> {
+    // Past this many threads, starting them would take as long as the slice.
+    let most = cores.max(128);
+    let mut counts = [1, 4, 16].map(|factor| most.min(factor * cores)).to_vec();
+    counts.dedup();
+
+    let mut rows = Vec::new();
+    for (shape, inside, gates) in [("20ns", 20, 1), ("1us", 1000, 1), ("4096-gates", 20, 4096)] {
+        for &workers in &counts {
+            for toe_percent in [0, 1, 10, 50] {
+                let mix = Mix {
+                    inside: Work::of_nanos(inside),
+                    gates,
+                    ..short(workers, toe_percent)
+                };
+                let name = format!("{MIX}{shape}/{workers}t/{toe_percent}%");
+                let mut row = Row::standard(name, Load::Mix(mix)).require(GATE, WORD_SIZED, 0.95);
+                if shape == "20ns" || workers == cores {
+                    let target = match toe_percent {
+                        10.. => Target::RatioAtLeast(0.7),
+                        _ => Target::None,
+                    };
+                    row = row
+                        .with_scalable()
+                        .compare(BIASED, Rivals::Named(GATE), target);
+                    row.entrants
+                        .retain(|entrant| entrant.kind != Kind::Sharded || workers == cores);
+                }
+                rows.push(row);
+            }
+        }
+    }
+    rows
+}
+
+fn waits() -> Vec<Row> {
+    let flood = |name, probe, flooders, ratio| {
+        Row::standard(name, Load::Flood { probe, flooders }).require(GATE, WORD_SIZED, ratio)
+    };
+    let mut rows = vec![
+        flood("p99/tick-under-1-toe", Mode::Tick, 1, 20.0),
+        flood("p99/tick-under-4-toes", Mode::Tick, 4, 2.0),
+        flood("p99/toe-under-4-ticks", Mode::Toe, 4, 1.0),
+    ];
+    if machine::thread_cpu_time().is_some() {
+        for (name, mode) in [("1s-wait/tick", Mode::Tick), ("1s-wait/toe", Mode::Toe)] {
+            let row = Row::standard(name, Load::LongWait(mode));
+            rows.push(row.compare(GATE, WORD_SIZED, Target::FigureUnder(1000.0)));
+        }
+    }
+    rows
+}
+
+fn tasks(cores: usize) -> Vec<Row> {
+    let row = |name, load| {
+        let entrants = vec![
+            Entrant::of_async::<Gate>(Kind::Ours),
+            Entrant::of_async::<TokioRwLock>(Kind::Async),
+            Entrant::of_async::<AsyncRwLock>(Kind::Async),
+            Entrant::of_async::<TokioRwLock>(Kind::Async).control(),
+        ];
+        Row::new(format!("async/{name}"), load, entrants).show(GATE, ASYNC)
+    };
+    let workers = 4 * cores;
+    let mix = |percent| {
+        row(
+            format!("{workers}t/{percent}%"),
+            Load::Mix(short(workers, percent)),
+        )
+    };
+    vec![
+        row("tick".into(), Load::Solo(Mode::Tick)),
+        row("toe".into(), Load::Solo(Mode::Toe)),
+        mix(1),
+        mix(50),
+    ]
+}

@@ -1,0 +1,157 @@
+//! The table on standard output, which is also Markdown.
+
+use std::time::Duration;
+
+use crate::load::{Load, SLICE};
+use crate::machine::Machine;
+use crate::options::Options;
+use crate::outcome::{Outcome, Series, median, standings};
+use crate::rows::{GATE, MIX_MEAN_TARGET, Target};
+
+const COLUMNS: [(&str, usize); 10] = [
+    ("Row", 27),
+    ("Lock", 15),
+    ("Figure", 13),
+    ("Best rival", 32),
+    ("Its figure", 10),
+    ("Ratio", 7),
+    ("Target", 7),
+    ("Result", 6),
+    ("Control", 7),
+    ("Least share", 11),
+];
+
+fn print_cells(cells: [&str; COLUMNS.len()]) {
+    for (cell, (_, width)) in cells.into_iter().zip(COLUMNS) {
+        print!("| {cell:width$} ");
+    }
+    println!("|");
+}
+
+/// A figure to three significant digits, or to the unit if it is larger.
+pub fn figure(value: f64) -> String {
+    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 3.0) as usize;
+    format!("{value:.decimals$}")
+}
+
+fn result(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "MISSED" }
+}
+
+pub fn print_heading(machine: &Machine, options: &Options) {
+    println!("{machine}; {} rounds of {SLICE:?} slices.", options.rounds);
+    println!("A ratio above 1 favours the lock. The control is one peer's ratio to itself.");
+    println!("Least share: the least served thread's part of an equal share, lock / rival.");
+    if !options.locks.is_empty() {
+        println!("Locks are filtered, so the best rival may be absent.");
+    }
+    println!();
+    print_cells(COLUMNS.map(|(title, _)| title));
+    let rules = COLUMNS.map(|(_, width)| "-".repeat(width));
+    print_cells(rules.each_ref().map(String::as_str));
+}
+
+pub fn print_row(outcome: &Outcome, verbose: bool) {
+    let control = outcome.control().map(|ratio| format!("{ratio:.2}"));
+    let mut is_empty = true;
+    for verdict in outcome.verdicts() {
+        is_empty = false;
+        let (subject, rival) = (verdict.subject, verdict.rival);
+        let target = match verdict.comparison.target {
+            Target::None => String::new(),
+            Target::RatioAtLeast(least) => format!("{least:.2}"),
+            Target::FigureUnder(limit) => format!("< {limit}"),
+        };
+        let shares = match outcome.load {
+            Load::Mix(_) => format!("{:.2} / {:.2}", subject.shares()[0], rival.shares()[0]),
+            _ => String::new(),
+        };
+        print_cells([
+            &outcome.name,
+            subject.entrant.name,
+            &format!("{} {}", figure(subject.figure()), outcome.load.unit()),
+            rival.entrant.name,
+            &figure(rival.figure()),
+            &format!("{:.3}", verdict.ratio),
+            &target,
+            verdict.is_met().map_or("", result),
+            control.as_deref().unwrap_or(""),
+            &shares,
+        ]);
+    }
+    if is_empty {
+        println!("{}", outcome.name);
+    }
+    if verbose || is_empty {
+        for series in &outcome.series {
+            print_series(outcome, series);
+        }
+    }
+}
+
+fn print_series(outcome: &Outcome, series: &Series) {
+    let figures = || series.samples.iter().map(|sample| sample.figure);
+    let range = format!(
+        "({} to {})",
+        figure(figures().fold(f64::INFINITY, f64::min)),
+        figure(figures().fold(0.0, f64::max)),
+    );
+    let (name, unit) = (series.entrant.name, outcome.load.unit());
+    print!(
+        "    {name:32} {:>7} {unit} {range:18}",
+        figure(series.figure())
+    );
+    if let Some(gate) = outcome.find(GATE) {
+        print!("  Gate's ratio {:7.3}", outcome.ratio(gate, series));
+    }
+    let count = |of: fn(&[u64]) -> u64| median(series.samples.iter().map(|s| of(&s.counts) as f64));
+    match outcome.load {
+        Load::Mix(_) => {
+            // At most nine, evenly spaced from the least to the most; the JSON has them all.
+            let shares = series.shares();
+            let shown = shares.len().min(9);
+            print!("  shares");
+            for place in 0..shown {
+                print!(" {:.2}", shares[place * (shares.len() - 1) / (shown - 1)]);
+            }
+        }
+        Load::Flood { .. } => print!(
+            "  a slice: {:.0} probes, {:.0} holds by the flood",
+            count(|counts| counts[0]),
+            count(|counts| counts[1..].iter().sum()),
+        ),
+        _ => {}
+    }
+    println!();
+}
+
+pub fn print_summary(outcomes: &[Outcome], elapsed: Duration) {
+    let verdicts = outcomes.iter().flat_map(Outcome::verdicts);
+    let mut results: Vec<bool> = verdicts.filter_map(|verdict| verdict.is_met()).collect();
+
+    let standings = standings(outcomes);
+    if let Some(first) = standings.first() {
+        println!(
+            "\nOver {} mixed rows, against each row's best word-sized peer:",
+            first.rows
+        );
+    }
+    for standing in standings {
+        let (name, mean, worst) = (standing.name, standing.geometric_mean, standing.worst);
+        print!("    {name:26} geometric mean {mean:.3}, worst row {worst:.3}");
+        if name == GATE {
+            let is_met = mean >= MIX_MEAN_TARGET;
+            print!(
+                "; target {MIX_MEAN_TARGET:.2} in the mean: {}",
+                result(is_met)
+            );
+            results.push(is_met);
+        }
+        println!();
+    }
+    let met = results.iter().filter(|&&is_met| is_met).count();
+    println!(
+        "\n{met} of {} targets met, in {elapsed:.0?}.",
+        results.len()
+    );
+}
