@@ -23,6 +23,8 @@ mod mode;
 mod refused;
 mod word;
 
+#[cfg_attr(not(feature = "diagnostics"), path = "ledger/off.rs")]
+mod ledger;
 #[cfg(feature = "std")]
 mod owner;
 #[cfg(feature = "timings")]
@@ -37,12 +39,24 @@ mod set;
 #[cfg(feature = "relocatable")]
 mod relocatable;
 
+#[cfg(feature = "diagnostics")]
+pub mod diagnostics;
+
+#[cfg(feature = "lock_api_05")]
+pub mod lock_api;
 #[cfg(feature = "testing")]
 pub mod testing;
 
 #[cfg(feature = "std")]
 pub use gate::Toe;
 pub use gate::{Exclusive, Gate, Scheduled, State, Tick};
+#[cfg(feature = "lock_api_05")]
+#[doc(no_inline)]
+pub use lock_api::{
+    ArcMutexGuard, ArcRwLockReadGuard, ArcRwLockWriteGuard, MappedMutexGuard,
+    MappedRwLockReadGuard, MappedRwLockWriteGuard, Mutex, MutexGuard, RawMutex, RawRwLock, RwLock,
+    RwLockReadGuard, RwLockWriteGuard,
+};
 pub use mode::Mode;
 pub use refused::Refused;
 #[cfg(feature = "relocatable")]

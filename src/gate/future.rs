@@ -1,6 +1,7 @@
 //! The calls that wait as a task.
 
 use super::{Exclusive, Gate, Tick, expect_entry};
+use crate::ledger::Site;
 use crate::mode::Mode;
 
 /// Calls for async code, on any runtime.
@@ -27,16 +28,24 @@ impl Gate {
     /// # Panics
     ///
     /// When polled, past [`MAX_TICKS`](Self::MAX_TICKS).
-    pub async fn tick_async(&self) -> Tick<'_> {
-        expect_entry(self.acquire_async(Mode::Tick).await);
-        // SAFETY: the call has entered.
-        unsafe { Tick::new(self) }
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    pub fn tick_async(&self) -> impl Future<Output = Tick<'_>> + Send {
+        let site = Site::caller();
+        async move {
+            expect_entry(self.acquire_async(Mode::Tick, site).await);
+            // SAFETY: the call has entered.
+            unsafe { Tick::from_record(self, self.record(Mode::Tick, site)) }
+        }
     }
 
     /// [`exclusive`](Self::exclusive) as a future.
-    pub async fn exclusive_async(&self) -> Exclusive<'_> {
-        expect_entry(self.acquire_async(Mode::Toe).await);
-        // SAFETY: the call has entered.
-        unsafe { Exclusive::new(self) }
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    pub fn exclusive_async(&self) -> impl Future<Output = Exclusive<'_>> + Send {
+        let site = Site::caller();
+        async move {
+            expect_entry(self.acquire_async(Mode::Toe, site).await);
+            // SAFETY: the call has entered.
+            unsafe { Exclusive::from_record(self, self.record(Mode::Toe, site)) }
+        }
     }
 }

@@ -1,7 +1,10 @@
 //! The guards that belong to no thread.
 
 use super::{Gate, expect_entry};
+use crate::ledger::{Record, Site};
+use crate::mode::Mode;
 use crate::word::NO_OWNER;
+use core::fmt;
 use core::mem::ManuallyDrop;
 
 /// A tick: the buffer stays in place while this lives. Dropping it, on any thread, is the tack.
@@ -14,10 +17,10 @@ use core::mem::ManuallyDrop;
 /// assert_eq!(gate.ticks(), 1);
 /// assert!(second.try_upgrade().is_ok());
 /// ```
-#[derive(Debug)]
 #[must_use = "the tick ends when this is dropped"]
 pub struct Tick<'a> {
     gate: &'a Gate,
+    record: Record,
 }
 
 impl<'a> Tick<'a> {
@@ -25,8 +28,24 @@ impl<'a> Tick<'a> {
     ///
     /// The caller hands over a tick of `gate`.
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(crate) unsafe fn new(gate: &'a Gate) -> Self {
-        Self { gate }
+        let record = gate.record(Mode::Tick, Site::caller());
+        Self { gate, record }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`new`](Self::new).
+    #[inline]
+    pub(crate) unsafe fn from_record(gate: &'a Gate, record: Record) -> Self {
+        Self { gate, record }
+    }
+
+    /// Gives up the guard, and keeps the tick.
+    #[inline]
+    pub(crate) fn into_record(self) -> Record {
+        ManuallyDrop::new(self).record
     }
 
     /// Ends the tick. The same as dropping it.
@@ -40,10 +59,13 @@ impl<'a> Tick<'a> {
     /// Gives the tick back if another is held or being taken, or if any toe is held, the caller's
     /// own included.
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_upgrade(self) -> Result<Exclusive<'a>, Tick<'a>> {
-        if self.gate.upgrade() {
+        let gate = self.gate;
+        if gate.upgrade() {
+            self.into_record().end();
             // SAFETY: the tick has become this toe, and is not released.
-            Ok(unsafe { Exclusive::new(ManuallyDrop::new(self).gate) })
+            Ok(unsafe { Exclusive::new(gate) })
         } else {
             Err(self)
         }
@@ -68,8 +90,15 @@ impl Clone for Tick<'_> {
 impl Drop for Tick<'_> {
     #[inline]
     fn drop(&mut self) {
+        self.record.end_tick(&self.gate.word);
         // SAFETY: the guard stands for one tick.
         unsafe { self.gate.release_tick() }
+    }
+}
+
+impl fmt::Debug for Tick<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tick").field("gate", self.gate).finish()
     }
 }
 
@@ -82,10 +111,10 @@ impl Drop for Tick<'_> {
 /// let _in_use = loading.downgrade(); // no toe can come between
 /// assert!(gate.try_tick().is_some());
 /// ```
-#[derive(Debug)]
 #[must_use = "the toe ends when this is dropped"]
 pub struct Exclusive<'a> {
     gate: &'a Gate,
+    record: Record,
 }
 
 impl<'a> Exclusive<'a> {
@@ -93,18 +122,42 @@ impl<'a> Exclusive<'a> {
     ///
     /// The caller hands over a toe of `gate` that no thread owns.
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(crate) unsafe fn new(gate: &'a Gate) -> Self {
-        Self { gate }
+        let record = gate.record(Mode::Toe, Site::caller());
+        Self { gate, record }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`new`](Self::new).
+    #[inline]
+    #[cfg(feature = "std")]
+    pub(crate) unsafe fn from_record(gate: &'a Gate, record: Record) -> Self {
+        Self { gate, record }
+    }
+
+    /// Gives up the guard, and keeps the toe.
+    #[inline]
+    pub(crate) fn into_record(self) -> Record {
+        ManuallyDrop::new(self).record
     }
 
     /// Turns the toe into a tick, with no gap, and lets in the ticks whose turn it is.
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn downgrade(self) -> Tick<'a> {
-        let gate = ManuallyDrop::new(self).gate;
+        self.downgrade_at(Site::caller())
+    }
+
+    #[inline]
+    pub(crate) fn downgrade_at(self, site: Site) -> Tick<'a> {
+        let gate = self.gate;
+        self.into_record().end();
         // SAFETY: the guard stood for the toe and is not dropped; the tick takes its place.
         unsafe {
             gate.downgrade();
-            Tick::new(gate)
+            Tick::from_record(gate, gate.record(Mode::Tick, site))
         }
     }
 }
@@ -112,8 +165,17 @@ impl<'a> Exclusive<'a> {
 impl Drop for Exclusive<'_> {
     #[inline]
     fn drop(&mut self) {
+        self.record.end();
         // SAFETY: the guard stands for the toe.
         unsafe { self.gate.release_toe(NO_OWNER) }
+    }
+}
+
+impl fmt::Debug for Exclusive<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exclusive")
+            .field("gate", self.gate)
+            .finish()
     }
 }
 
@@ -129,10 +191,10 @@ impl Drop for Exclusive<'_> {
 /// drop(scheduled);
 /// assert!(gate.try_tick().is_some());
 /// ```
-#[derive(Debug)]
 #[must_use = "ticks are let in again when this is dropped"]
 pub struct Scheduled<'a> {
     gate: &'a Gate,
+    record: Record,
 }
 
 impl<'a> Scheduled<'a> {
@@ -140,8 +202,8 @@ impl<'a> Scheduled<'a> {
     ///
     /// The caller hands over the schedule of `gate`.
     #[inline]
-    pub(super) unsafe fn new(gate: &'a Gate) -> Self {
-        Self { gate }
+    pub(super) unsafe fn new(gate: &'a Gate, record: Record) -> Self {
+        Self { gate, record }
     }
 }
 
@@ -149,6 +211,14 @@ impl Drop for Scheduled<'_> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the guard stands for the schedule.
-        unsafe { self.gate.unschedule() }
+        unsafe { self.gate.unschedule(self.record) }
+    }
+}
+
+impl fmt::Debug for Scheduled<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scheduled")
+            .field("gate", self.gate)
+            .finish()
     }
 }

@@ -19,6 +19,7 @@ pub(crate) use patience::Patience;
 #[cfg(feature = "std")]
 pub use toe::Toe;
 
+use crate::ledger::{Record, Site};
 use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::sys::AtomicU64;
@@ -119,18 +120,21 @@ impl Gate {
     /// Takes a tick if that needs no waiting, and is within [`MAX_TICKS`](Self::MAX_TICKS).
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_tick(&self) -> Option<Tick<'_>> {
         self.tick_within(Patience::None)
     }
 
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn tick_within(&self, patience: Patience) -> Option<Tick<'_>> {
         let entered = match self.acquire(Mode::Tick.into(), patience) {
             Err(Refused::WouldBlock) if spin::is_own_toe(self.load()) => self.add_tick(),
             entered => entered,
         };
+        entered.ok()?;
         // SAFETY: the call has entered.
-        entered.ok().map(|()| unsafe { Tick::new(self) })
+        Some(unsafe { Tick::new(self) })
     }
 
     /// Takes a toe that no thread owns, waiting for every holder to leave. It is not reentrant.
@@ -151,24 +155,28 @@ impl Gate {
     /// Takes a toe that no thread owns, if that needs no waiting.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_exclusive(&self) -> Option<Exclusive<'_>> {
         self.exclusive_within(Patience::None)
     }
 
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn exclusive_within(&self, patience: Patience) -> Option<Exclusive<'_>> {
-        let entered = self.acquire(Mode::Toe.into(), patience);
+        self.acquire(Mode::Toe.into(), patience).ok()?;
         // SAFETY: the call has entered.
-        entered.ok().map(|()| unsafe { Exclusive::new(self) })
+        Some(unsafe { Exclusive::new(self) })
     }
 
     /// Holds back new ticks until the guard is dropped, so that those in flight drain. It never
     /// waits, and gives `None` if a toe is scheduled already.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn schedule_toe(&self) -> Option<Scheduled<'_>> {
+        let record = self.schedule(Site::caller())?;
         // SAFETY: the schedule has just been set.
-        self.schedule().then(|| unsafe { Scheduled::new(self) })
+        Some(unsafe { Scheduled::new(self, record) })
     }
 
     /// Ends a tick whose guard was forgotten, as in a C callback.
@@ -194,7 +202,7 @@ impl Gate {
     pub unsafe fn tack(&self) {
         debug_assert!(self.ticks() > 0, "tack with no tick out");
         // SAFETY: the caller's promise.
-        unsafe { self.release_tick() }
+        drop(unsafe { Tick::from_record(self, Record::FORGOTTEN) });
     }
 
     /// Who holds the gate. Like every query it never waits for a holder, is out of date as soon as

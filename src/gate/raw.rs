@@ -6,6 +6,7 @@
 //! changes.
 
 use super::Gate;
+use crate::ledger::{Record, Site};
 use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::sys::Ordering::{self, Acquire, Relaxed, Release};
@@ -34,6 +35,18 @@ impl Gate {
     #[inline]
     pub(crate) fn address(&self) -> usize {
         core::ptr::from_ref(self).addr()
+    }
+
+    /// The word itself, by which the ledger knows the gate.
+    #[cfg(feature = "diagnostics")]
+    pub(crate) fn atomic(&self) -> &crate::sys::AtomicU64 {
+        &self.word
+    }
+
+    /// Tells the ledger of a caller that has just entered.
+    #[inline]
+    pub(crate) fn record(&self, mode: Mode, site: Site) -> Record {
+        Record::holder(&self.word, mode, site)
     }
 
     #[inline]
@@ -174,17 +187,19 @@ impl Gate {
         self.release(word::DOWNGRADE, has_sleepers);
     }
 
-    /// Returns false if a toe is scheduled already, or the gate is retired.
+    /// Gives `None` if a toe is scheduled already, or the gate is retired.
     #[inline]
-    pub(crate) fn schedule(&self) -> bool {
-        self.adjust(Word::schedule).is_ok()
+    pub(crate) fn schedule(&self, site: Site) -> Option<Record> {
+        self.adjust(Word::schedule).ok()?;
+        Some(Record::schedule(&self.word, site))
     }
 
     /// # Safety
     ///
     /// The caller gives up the schedule that it set.
     #[inline]
-    pub(crate) unsafe fn unschedule(&self) {
+    pub(crate) unsafe fn unschedule(&self, record: Record) {
+        record.end();
         self.release(word::SCHEDULED, has_sleepers);
     }
 

@@ -2,6 +2,8 @@
 
 use super::raw::{Request, refusal};
 use super::{Gate, Patience};
+#[cfg(feature = "std")]
+use crate::ledger::{Site, Waiting};
 use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::sys::Ordering::{Acquire, Relaxed};
@@ -31,6 +33,7 @@ impl Gate {
     /// Enters, not reentrantly. A call that is prepared to wait fails with `WouldBlock` only if
     /// this thread owns the toe, which it would wait for in vain.
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(crate) fn acquire(&self, request: Request, patience: Patience) -> Result<(), Refused> {
         match self.try_enter(request) {
             Err(Refused::WouldBlock) if !matches!(patience, Patience::None) => {
@@ -42,6 +45,7 @@ impl Gate {
 
     #[cold]
     #[inline(never)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(super) fn acquire_contended(
         &self,
         request: Request,
@@ -60,6 +64,7 @@ impl Gate {
     /// The rest of a blocking tick, which counted itself into `before` and was not admitted.
     #[cold]
     #[inline(never)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(super) fn tick_contended(&self, before: Word) -> Result<(), Refused> {
         if is_own_toe(before) && !before.is_full() {
             return Ok(());
@@ -77,12 +82,14 @@ impl Gate {
     }
 
     #[cfg(feature = "std")]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn wait(
         &self,
         request: Request,
         mut foothold: Foothold,
         patience: Patience,
     ) -> Result<(), Refused> {
+        let _waiting = Waiting::thread(&self.word, request.mode, Site::caller());
         if let Some(outcome) = self.spin(request, &mut foothold, patience) {
             return outcome;
         }

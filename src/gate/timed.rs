@@ -20,6 +20,7 @@ impl Gate {
     /// [`tick`](Self::tick), waiting at most `timeout`.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_tick_for(&self, timeout: Duration) -> Option<Tick<'_>> {
         self.tick_within(Patience::For(timeout))
     }
@@ -27,6 +28,7 @@ impl Gate {
     /// [`tick`](Self::tick), waiting until `deadline` at the latest.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_tick_until(&self, deadline: Instant) -> Option<Tick<'_>> {
         self.tick_within(Patience::Until(deadline))
     }
@@ -34,6 +36,7 @@ impl Gate {
     /// [`toe`](Self::toe), waiting at most `timeout`.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_toe_for(&self, timeout: Duration) -> Option<Toe<'_>> {
         self.toe_within(Patience::For(timeout))
     }
@@ -41,6 +44,7 @@ impl Gate {
     /// [`toe`](Self::toe), waiting until `deadline` at the latest.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_toe_until(&self, deadline: Instant) -> Option<Toe<'_>> {
         self.toe_within(Patience::Until(deadline))
     }
@@ -48,6 +52,7 @@ impl Gate {
     /// [`exclusive`](Self::exclusive), waiting at most `timeout`.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_exclusive_for(&self, timeout: Duration) -> Option<Exclusive<'_>> {
         self.exclusive_within(Patience::For(timeout))
     }
@@ -55,6 +60,7 @@ impl Gate {
     /// [`exclusive`](Self::exclusive), waiting until `deadline` at the latest.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_exclusive_until(&self, deadline: Instant) -> Option<Exclusive<'_>> {
         self.exclusive_within(Patience::Until(deadline))
     }

@@ -2,6 +2,7 @@
 
 use super::raw::Request;
 use super::{Gate, Patience};
+use crate::ledger::{Record, Site};
 use crate::mode::Mode;
 use crate::owner::Owner;
 use crate::refused::Refused;
@@ -28,6 +29,7 @@ use core::fmt;
 #[must_use = "the toe ends when its last guard is dropped"]
 pub struct Toe<'a> {
     gate: &'a Gate,
+    record: Record,
     /// Dropped after the release, so the id outlasts its place in the word.
     owner: Owner,
 }
@@ -65,25 +67,28 @@ impl Gate {
         if entered.is_err() {
             past_limit("toe depth", "MAX_DEPTH", Self::MAX_DEPTH)
         }
-        Toe { gate: self, owner }
+        Toe::new(self, owner)
     }
 
     /// Takes a reentrant toe if that needs no waiting, and is within
     /// [`MAX_DEPTH`](Self::MAX_DEPTH) and [`MAX_OWNERS`](Self::MAX_OWNERS).
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_toe(&self) -> Option<Toe<'_>> {
         self.toe_within(Patience::None)
     }
 
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(super) fn toe_within(&self, patience: Patience) -> Option<Toe<'_>> {
         let owner = Owner::new()?;
         self.enter_or_nest(&owner, patience).ok()?;
-        Some(Toe { gate: self, owner })
+        Some(Toe::new(self, owner))
     }
 
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn enter_or_nest(&self, owner: &Owner, patience: Patience) -> Result<(), Refused> {
         let word = self.load();
         if word.is_owned_by(owner.bits()) {
@@ -110,9 +115,24 @@ fn past_limit(what: &str, name: &str, limit: usize) -> ! {
     panic!("{what} limit reached: Gate::{name} is {limit}")
 }
 
+impl<'a> Toe<'a> {
+    /// The guard of a level that `owner` has just taken.
+    #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    fn new(gate: &'a Gate, owner: Owner) -> Self {
+        let record = gate.record(Mode::Toe, Site::caller());
+        Self {
+            gate,
+            record,
+            owner,
+        }
+    }
+}
+
 impl Drop for Toe<'_> {
     #[inline]
     fn drop(&mut self) {
+        self.record.end();
         if self.owner.is_only_use() || self.gate.load().is_last_level() {
             // SAFETY: this is the toe's last guard, and only this thread changes the depth.
             unsafe { self.gate.release_toe(self.owner.bits()) }

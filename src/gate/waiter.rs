@@ -16,6 +16,7 @@
 
 use super::raw::{Request, refusal};
 use super::{Gate, Patience};
+use crate::ledger::{Site, Waiting};
 use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::wait::Backoff;
@@ -170,17 +171,21 @@ pub(super) fn park(
 
 impl Gate {
     /// Enters as a task: by compare-and-swap or through the queue, with no spinning.
-    pub(crate) async fn acquire_async(&self, mode: Mode) -> Result<(), Refused> {
+    pub(crate) async fn acquire_async(&self, mode: Mode, site: Site) -> Result<(), Refused> {
         match self.try_enter(mode.into()) {
             Err(Refused::WouldBlock) => {}
             settled => return settled,
         }
+        let mut waiting = Waiting::task(&self.word);
         let mut waiter = pin!(Waiter::new(self, mode.into(), Standing::Newcomer));
         // The waker is cloned before the visit takes the lock.
         poll_fn(|cx| {
-            waiter
-                .as_mut()
-                .visit(Purpose::Wait(Some(cx.waker().clone())))
+            let purpose = Purpose::Wait(Some(cx.waker().clone()));
+            let outcome = waiter.as_mut().visit(purpose);
+            if outcome.is_pending() {
+                waiting.task_is_queued(&self.word, mode, site);
+            }
+            outcome
         })
         .await
     }

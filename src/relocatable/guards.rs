@@ -2,6 +2,7 @@
 
 use super::Shared;
 use crate::gate::expect_entry;
+use crate::ledger::{Record, Site};
 use crate::mode::Mode;
 use core::ffi::c_void;
 use core::fmt;
@@ -31,14 +32,15 @@ use std::sync::Arc;
 /// # Ok::<(), ticktacktoe::Refused>(())
 /// ```
 #[must_use = "the tick ends when this is dropped"]
-pub struct InUse<T>(Arc<Shared<T>>);
+pub struct InUse<T>(Arc<Shared<T>>, Record);
 
 impl<T> InUse<T> {
     /// # Safety
     ///
     /// The caller hands over a tick that the retirement has counted.
-    pub(super) unsafe fn new(shared: Arc<Shared<T>>) -> Self {
-        Self(shared)
+    pub(super) unsafe fn new(shared: Arc<Shared<T>>, site: Site) -> Self {
+        let record = shared.gate.record(Mode::Tick, site);
+        Self(shared, record)
     }
 
     /// Ends the tick. The same as dropping it.
@@ -48,7 +50,8 @@ impl<T> InUse<T> {
     /// [`from_raw`](Self::from_raw).
     #[must_use = "losing the pointer leaks the tick"]
     pub fn into_raw(self) -> *mut c_void {
-        Arc::into_raw(self.into_handle()).cast_mut().cast()
+        let record = self.1;
+        pack(self.into_handle(), record)
     }
 
     /// Takes back a guard from [`into_raw`](Self::into_raw).
@@ -58,7 +61,8 @@ impl<T> InUse<T> {
     /// `raw` came from `InUse::<T>::into_raw`, with the same `T`, and is taken back only once.
     pub unsafe fn from_raw(raw: *mut c_void) -> Self {
         // SAFETY: the caller's promise.
-        unsafe { Self::new(Arc::from_raw(raw.cast_const().cast())) }
+        let (shared, record) = unsafe { unpack(raw) };
+        Self(shared, record)
     }
 
     fn into_handle(self) -> Arc<Shared<T>> {
@@ -78,7 +82,7 @@ impl<T> Clone for InUse<T> {
         expect_entry(self.0.gate.add_tick());
         self.0.retirement.add_guard();
         // SAFETY: the tick has just been added and counted.
-        unsafe { Self::new(Arc::clone(&self.0)) }
+        unsafe { Self::new(Arc::clone(&self.0), Site::caller()) }
     }
 }
 
@@ -94,7 +98,7 @@ impl<T> Deref for InUse<T> {
 impl<T> Drop for InUse<T> {
     fn drop(&mut self) {
         // SAFETY: the guard stands for one tick.
-        unsafe { self.0.leave(Mode::Tick) }
+        unsafe { self.0.leave(Mode::Tick, self.1) }
     }
 }
 
@@ -119,23 +123,30 @@ impl<T: fmt::Debug> fmt::Debug for InUse<T> {
 /// # Ok::<(), ticktacktoe::Refused>(())
 /// ```
 #[must_use = "the move ends when this is dropped"]
-pub struct Moving<T>(Arc<Shared<T>>);
+pub struct Moving<T>(Arc<Shared<T>>, Record);
 
 impl<T> Moving<T> {
     /// # Safety
     ///
     /// The caller hands over a toe that the retirement has counted.
-    pub(super) unsafe fn new(shared: Arc<Shared<T>>) -> Self {
-        Self(shared)
+    pub(super) unsafe fn new(shared: Arc<Shared<T>>, site: Site) -> Self {
+        let record = shared.gate.record(Mode::Toe, site);
+        Self(shared, record)
     }
 
     /// Turns the move into a tick, with no gap.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn downgrade(self) -> InUse<T> {
+        self.downgrade_at(Site::caller())
+    }
+
+    pub(super) fn downgrade_at(self, site: Site) -> InUse<T> {
+        self.1.end();
         let shared = self.into_handle();
         // SAFETY: the guard stood for the toe; the tick takes its place, and its count.
         unsafe {
             shared.gate.downgrade();
-            InUse::new(shared)
+            InUse::new(shared, site)
         }
     }
 
@@ -143,7 +154,8 @@ impl<T> Moving<T> {
     /// [`from_raw`](Self::from_raw).
     #[must_use = "losing the pointer leaves the buffer locked"]
     pub fn into_raw(self) -> *mut c_void {
-        Arc::into_raw(self.into_handle()).cast_mut().cast()
+        let record = self.1;
+        pack(self.into_handle(), record)
     }
 
     /// Takes back a guard from [`into_raw`](Self::into_raw).
@@ -153,7 +165,8 @@ impl<T> Moving<T> {
     /// `raw` came from `Moving::<T>::into_raw`, with the same `T`, and is taken back only once.
     pub unsafe fn from_raw(raw: *mut c_void) -> Self {
         // SAFETY: the caller's promise.
-        unsafe { Self::new(Arc::from_raw(raw.cast_const().cast())) }
+        let (shared, record) = unsafe { unpack(raw) };
+        Self(shared, record)
     }
 
     fn into_handle(self) -> Arc<Shared<T>> {
@@ -183,7 +196,7 @@ impl<T> Deref for Moving<T> {
 impl<T> Drop for Moving<T> {
     fn drop(&mut self) {
         // SAFETY: the guard stands for the toe.
-        unsafe { self.0.leave(Mode::Toe) }
+        unsafe { self.0.leave(Mode::Toe, self.1) }
     }
 }
 
@@ -205,26 +218,49 @@ impl<T: fmt::Debug> fmt::Debug for Moving<T> {
 /// assert!(buffer.try_tick().is_ok());
 /// ```
 #[must_use = "ticks are let in again when this is dropped"]
-pub struct ScheduledMove<T>(Arc<Shared<T>>);
+pub struct ScheduledMove<T>(Arc<Shared<T>>, Record);
 
 impl<T> ScheduledMove<T> {
     /// # Safety
     ///
     /// The caller hands over the gate's schedule.
-    pub(super) unsafe fn new(shared: Arc<Shared<T>>) -> Self {
-        Self(shared)
+    pub(super) unsafe fn new(shared: Arc<Shared<T>>, record: Record) -> Self {
+        Self(shared, record)
     }
 }
 
 impl<T> Drop for ScheduledMove<T> {
     fn drop(&mut self) {
         // SAFETY: the guard stands for the schedule.
-        unsafe { self.0.gate.unschedule() }
+        unsafe { self.0.gate.unschedule(self.1) }
     }
 }
 
 impl<T> fmt::Debug for ScheduledMove<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ScheduledMove").field(&self.0.gate).finish()
+    }
+}
+
+/// A guard's fields as one pointer. Only a record that has a size needs a box.
+fn pack<T>(shared: Arc<Shared<T>>, record: Record) -> *mut c_void {
+    if size_of::<Record>() == 0 {
+        Arc::into_raw(shared).cast_mut().cast()
+    } else {
+        Box::into_raw(Box::new((shared, record))).cast()
+    }
+}
+
+/// # Safety
+///
+/// `raw` came from `pack::<T>`, and is unpacked only once.
+unsafe fn unpack<T>(raw: *mut c_void) -> (Arc<Shared<T>>, Record) {
+    // SAFETY: the caller's promise; each branch undoes its twin in `pack`.
+    unsafe {
+        if size_of::<Record>() == 0 {
+            (Arc::from_raw(raw.cast_const().cast()), Record::FORGOTTEN)
+        } else {
+            *Box::from_raw(raw.cast())
+        }
     }
 }

@@ -3,6 +3,7 @@
 use super::retirement::Retirement;
 use super::{InUse, Moving, Relocatable};
 use crate::gate::Gate;
+use crate::ledger::Site;
 use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::set::{Held, Member, SetGuard, sealed};
@@ -22,19 +23,19 @@ impl<T: Copy + Send + Sync + 'static> sealed::Member<InUse<T>, Moving<T>> for Re
         Retirement::admit_all(all.map(|member| &member.0.retirement))
     }
 
-    unsafe fn guard(&self, mode: Mode, _: sealed::Key) -> Held<InUse<T>, Moving<T>> {
+    unsafe fn guard(&self, mode: Mode, site: Site, _: sealed::Key) -> Held<InUse<T>, Moving<T>> {
         let shared = Arc::clone(&self.0);
         // SAFETY: the caller has entered in this mode, and `admit_all` has counted it.
         unsafe {
             match mode {
-                Mode::Tick => Held::Tick(InUse::new(shared)),
-                Mode::Toe => Held::Toe(Moving::new(shared)),
+                Mode::Tick => Held::Tick(InUse::new(shared, site)),
+                Mode::Toe => Held::Toe(Moving::new(shared, site)),
             }
         }
     }
 
-    fn downgrade(toe: Moving<T>, _: sealed::Key) -> InUse<T> {
-        toe.downgrade()
+    fn downgrade(toe: Moving<T>, site: Site, _: sealed::Key) -> InUse<T> {
+        toe.downgrade_at(site)
     }
 }
 

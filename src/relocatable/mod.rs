@@ -8,6 +8,7 @@ mod retirement;
 pub use guards::{InUse, Moving, ScheduledMove};
 
 use crate::gate::{Gate, Patience, State};
+use crate::ledger::{Record, Site};
 use crate::mode::Mode;
 use crate::refused::Refused;
 use core::fmt;
@@ -71,7 +72,8 @@ impl<T> Shared<T> {
     /// # Safety
     ///
     /// The caller gives up a guard in `mode`.
-    unsafe fn leave(&self, mode: Mode) {
+    unsafe fn leave(&self, mode: Mode, record: Record) {
+        record.end();
         // The guard is counted out first, so whoever finds the gate free finds no guard either.
         let clean_up = self.retirement.remove_guard();
         // SAFETY: the caller's promise.
@@ -100,79 +102,94 @@ impl<T: Copy + Send + Sync + 'static> Relocatable<T> {
     }
 
     /// Keeps the buffer in place, waiting while a move is under way, waits or is scheduled.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn tick(&self) -> Result<InUse<T>, Refused> {
         self.tick_within(Patience::Forever)
     }
 
     /// [`tick`](Self::tick), without waiting.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_tick(&self) -> Result<InUse<T>, Refused> {
         self.tick_within(Patience::None)
     }
 
     /// [`tick`](Self::tick), waiting at most `timeout`.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_tick_for(&self, timeout: Duration) -> Result<InUse<T>, Refused> {
         self.tick_within(Patience::For(timeout))
     }
 
     /// [`tick`](Self::tick), waiting until `deadline` at the latest.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_tick_until(&self, deadline: Instant) -> Result<InUse<T>, Refused> {
         self.tick_within(Patience::Until(deadline))
     }
 
     /// [`tick`](Self::tick) as a future that owns a handle. See [`Gate::tick_async`].
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn tick_async(&self) -> impl Future<Output = Result<InUse<T>, Refused>> + Send + use<T> {
-        let shared = Arc::clone(&self.0);
+        let (shared, site) = (Arc::clone(&self.0), Site::caller());
         async move {
-            shared.admit(Mode::Tick, shared.gate.acquire_async(Mode::Tick).await)?;
+            let entered = shared.gate.acquire_async(Mode::Tick, site).await;
+            shared.admit(Mode::Tick, entered)?;
             // SAFETY: the call has been admitted.
-            Ok(unsafe { InUse::new(shared) })
+            Ok(unsafe { InUse::new(shared, site) })
         }
     }
 
     /// Takes the buffer in order to move it, waiting for every holder to leave.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn relocate(&self) -> Result<Moving<T>, Refused> {
         self.relocate_within(Patience::Forever)
     }
 
     /// [`relocate`](Self::relocate), without waiting.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_relocate(&self) -> Result<Moving<T>, Refused> {
         self.relocate_within(Patience::None)
     }
 
     /// [`relocate`](Self::relocate), waiting at most `timeout`.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_relocate_for(&self, timeout: Duration) -> Result<Moving<T>, Refused> {
         self.relocate_within(Patience::For(timeout))
     }
 
     /// [`relocate`](Self::relocate), waiting until `deadline` at the latest.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_relocate_until(&self, deadline: Instant) -> Result<Moving<T>, Refused> {
         self.relocate_within(Patience::Until(deadline))
     }
 
     /// [`relocate`](Self::relocate) as a future that owns a handle. See [`Gate::exclusive_async`].
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn relocate_async(
         &self,
     ) -> impl Future<Output = Result<Moving<T>, Refused>> + Send + use<T> {
-        let shared = Arc::clone(&self.0);
+        let (shared, site) = (Arc::clone(&self.0), Site::caller());
         async move {
-            shared.admit(Mode::Toe, shared.gate.acquire_async(Mode::Toe).await)?;
+            let entered = shared.gate.acquire_async(Mode::Toe, site).await;
+            shared.admit(Mode::Toe, entered)?;
             // SAFETY: the call has been admitted.
-            Ok(unsafe { Moving::new(shared) })
+            Ok(unsafe { Moving::new(shared, site) })
         }
     }
 
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn tick_within(&self, patience: Patience) -> Result<InUse<T>, Refused> {
         self.acquire(Mode::Tick, patience)?;
         // SAFETY: the call has been admitted.
-        Ok(unsafe { InUse::new(Arc::clone(&self.0)) })
+        Ok(unsafe { InUse::new(Arc::clone(&self.0), Site::caller()) })
     }
 
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn relocate_within(&self, patience: Patience) -> Result<Moving<T>, Refused> {
         self.acquire(Mode::Toe, patience)?;
         // SAFETY: the call has been admitted.
-        Ok(unsafe { Moving::new(Arc::clone(&self.0)) })
+        Ok(unsafe { Moving::new(Arc::clone(&self.0), Site::caller()) })
     }
 
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn acquire(&self, mode: Mode, patience: Patience) -> Result<(), Refused> {
         self.0
             .admit(mode, self.0.gate.acquire(mode.into(), patience))
@@ -231,13 +248,20 @@ impl<T: Copy + Send + Sync + 'static> Relocatable<T> {
     /// Holds back new ticks until the guard is dropped, like [`Gate::schedule_toe`]. Gives `None`
     /// if a move is scheduled already, or the buffer is retired.
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn schedule_toe(&self) -> Option<ScheduledMove<T>> {
+        let record = self.0.gate.schedule(Site::caller())?;
         // SAFETY: the schedule has just been set.
-        (self.0.gate.schedule()).then(|| unsafe { ScheduledMove::new(Arc::clone(&self.0)) })
+        Some(unsafe { ScheduledMove::new(Arc::clone(&self.0), record) })
     }
 }
 
 impl<T> Relocatable<T> {
+    #[cfg(feature = "diagnostics")]
+    pub(crate) fn as_gate(&self) -> &Gate {
+        &self.0.gate
+    }
+
     /// See [`Gate::state`].
     #[must_use]
     pub fn state(&self) -> State {

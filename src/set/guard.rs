@@ -1,6 +1,7 @@
 //! What an acquired set gives.
 
 use super::{KEY, Member};
+use crate::ledger::Site;
 use crate::mode::Mode;
 use core::fmt;
 
@@ -83,9 +84,11 @@ impl<M: Member> SetGuard<M> {
     }
 
     /// Turns every toe into a tick, with no gap.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn downgrade(self) -> Self {
+        let site = Site::caller();
         let guards = self.guards.into_iter().map(|held| match held {
-            Held::Toe(toe) => Held::Tick(M::downgrade(toe, KEY)),
+            Held::Toe(toe) => Held::Tick(M::downgrade(toe, site, KEY)),
             tick => tick,
         });
         Self {

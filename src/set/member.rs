@@ -2,6 +2,7 @@
 
 use super::Held;
 use crate::gate::{Exclusive, Gate, Tick};
+use crate::ledger::Site;
 use crate::mode::Mode;
 use crate::refused::Refused;
 
@@ -23,7 +24,7 @@ pub trait Member: sealed::Member<Self::Tick, Self::Toe> {
 }
 
 pub(crate) mod sealed {
-    use super::{Gate, Held, Mode, Refused};
+    use super::{Gate, Held, Mode, Refused, Site};
 
     /// Only this crate can make one, and so only it can call the methods below.
     #[derive(Debug)]
@@ -40,9 +41,9 @@ pub(crate) mod sealed {
         /// # Safety
         ///
         /// The caller hands over an entry in `mode`, which `admit_all` has passed.
-        unsafe fn guard(&self, mode: Mode, _: Key) -> Held<Tick, Toe>;
+        unsafe fn guard(&self, mode: Mode, site: Site, _: Key) -> Held<Tick, Toe>;
 
-        fn downgrade(toe: Toe, _: Key) -> Tick;
+        fn downgrade(toe: Toe, site: Site, _: Key) -> Tick;
     }
 }
 
@@ -63,17 +64,23 @@ impl<'g> sealed::Member<Tick<'g>, Exclusive<'g>> for &'g Gate {
         Ok(())
     }
 
-    unsafe fn guard(&self, mode: Mode, _: sealed::Key) -> Held<Tick<'g>, Exclusive<'g>> {
+    unsafe fn guard(
+        &self,
+        mode: Mode,
+        site: Site,
+        _: sealed::Key,
+    ) -> Held<Tick<'g>, Exclusive<'g>> {
+        let record = self.record(mode, site);
         // SAFETY: the caller has entered in this mode.
         unsafe {
             match mode {
-                Mode::Tick => Held::Tick(Tick::new(self)),
-                Mode::Toe => Held::Toe(Exclusive::new(self)),
+                Mode::Tick => Held::Tick(Tick::from_record(self, record)),
+                Mode::Toe => Held::Toe(Exclusive::from_record(self, record)),
             }
         }
     }
 
-    fn downgrade(toe: Exclusive<'g>, _: sealed::Key) -> Tick<'g> {
-        toe.downgrade()
+    fn downgrade(toe: Exclusive<'g>, site: Site, _: sealed::Key) -> Tick<'g> {
+        toe.downgrade_at(site)
     }
 }

@@ -12,6 +12,7 @@ pub use member::Member;
 pub(crate) use member::sealed;
 
 use crate::gate::{Gate, Patience, expect_entry};
+use crate::ledger::Site;
 use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::word::RETIRED;
@@ -95,20 +96,24 @@ impl<M: Member> Set<M> {
 
     /// Takes every member if that needs no waiting. Other threads may see it hold some of them for
     /// a moment before it fails.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_acquire(&self) -> Result<SetGuard<M>, Refused> {
         self.acquire_within(Patience::None)
     }
 
     /// Takes every member, waiting at most `timeout` in all.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_acquire_for(&self, timeout: Duration) -> Result<SetGuard<M>, Refused> {
         self.acquire_within(Patience::For(timeout).start())
     }
 
     /// Takes every member, waiting until `deadline` at the latest.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_acquire_until(&self, deadline: Instant) -> Result<SetGuard<M>, Refused> {
         self.acquire_within(Patience::Until(deadline))
     }
 
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn acquire_within(&self, patience: Patience) -> Result<SetGuard<M>, Refused> {
         let Plan {
             members,
@@ -121,20 +126,26 @@ impl<M: Member> Set<M> {
         }
 
         // Plain gate guards until nothing can fail, so that giving up runs no clean-up.
+        let site = Site::caller();
         let mut entered = Vec::with_capacity(members.len());
         for (member, mode) in in_order() {
             let gate: &Gate = member.gate(KEY);
             gate.acquire(mode.into(), patience)?;
             // SAFETY: the call has entered in this mode.
-            entered.push(unsafe { gate.guard(mode, KEY) });
+            entered.push(unsafe { gate.guard(mode, site, KEY) });
         }
         M::admit_all(in_order().map(|(member, _)| member), KEY)?;
-        entered.into_iter().for_each(core::mem::forget);
+        for held in entered {
+            match held {
+                Held::Tick(tick) => tick.into_record().end(),
+                Held::Toe(toe) => toe.into_record().end(),
+            }
+        }
 
         // SAFETY: each member was entered in its mode and admitted, and its plain guard forgotten.
         let guards = members
             .iter()
-            .map(|&(member, mode)| unsafe { member.guard(mode, KEY) });
+            .map(|&(member, mode)| unsafe { member.guard(mode, site, KEY) });
         let guards = guards.collect();
         Ok(SetGuard { guards, slots })
     }

@@ -1,0 +1,118 @@
+//! Finding a stuck holder: who holds a gate and who waits, with thread, call site and age.
+//!
+//! With this feature on, every guard and every waiting call keeps a record in a static table. That
+//! takes no lock and does not allocate, and the gate stays 8 bytes. A thread that is about to wait
+//! for its own tick is reported as a [`SelfWait`].
+//!
+//! ```
+//! use ticktacktoe::{Gate, diagnostics::Diagnose};
+//!
+//! let gate = Gate::new();
+//! std::mem::forget(gate.tick());
+//!
+//! let report = gate.diagnose();
+//! assert_eq!(report.holders()[0].site().file(), file!());
+//! println!("{report}");
+//! ```
+
+pub use crate::ledger::{Entry, Role, SelfWait, ThreadTag, dropped, set_self_wait_handler};
+
+use crate::gate::Gate;
+use crate::ledger::{self, Listing};
+use core::fmt;
+
+/// Something that has a gate, whose holders and waiters can be listed.
+///
+/// ```
+/// use ticktacktoe::Gate;
+/// use ticktacktoe::diagnostics::{Diagnose, Report};
+///
+/// struct Buffer(Gate);
+///
+/// impl Diagnose for Buffer {
+///     fn diagnose(&self) -> Report {
+///         self.0.diagnose()
+///     }
+/// }
+/// assert!(Buffer(Gate::new()).diagnose().holders().is_empty());
+/// ```
+pub trait Diagnose {
+    /// Lists the holders and waiters. It never waits for a holder, but it allocates.
+    ///
+    /// The list is exact while no call enters or leaves, unless the table was full.
+    #[must_use]
+    fn diagnose(&self) -> Report;
+}
+
+impl Diagnose for Gate {
+    fn diagnose(&self) -> Report {
+        let Listing {
+            holders,
+            waiters,
+            counted_holders,
+        } = ledger::list(self.atomic());
+        Report {
+            unlisted_holders: counted_holders.saturating_sub(holders.len()),
+            holders,
+            waiters,
+        }
+    }
+}
+
+#[cfg(feature = "relocatable")]
+impl<T> Diagnose for crate::Relocatable<T> {
+    fn diagnose(&self) -> Report {
+        self.as_gate().diagnose()
+    }
+}
+
+/// A gate's holders and waiters at about one moment. `Display` prints one to a line.
+///
+/// ```
+/// use ticktacktoe::{Gate, diagnostics::Diagnose};
+///
+/// let gate = Gate::new();
+/// assert_eq!(gate.diagnose().to_string(), "no holders or waiters");
+/// let _toe = gate.toe();
+/// assert!(gate.diagnose().to_string().starts_with("held: toe at "));
+/// ```
+#[derive(Clone, Debug)]
+pub struct Report {
+    holders: Vec<Entry>,
+    waiters: Vec<Entry>,
+    unlisted_holders: usize,
+}
+
+impl Report {
+    /// One entry for each guard, oldest first.
+    #[must_use]
+    pub fn holders(&self) -> &[Entry] {
+        &self.holders
+    }
+
+    /// One entry for each thread that spins or sleeps and each queued future, oldest first.
+    #[must_use]
+    pub fn waiters(&self) -> &[Entry] {
+        &self.waiters
+    }
+
+    /// How many more holders the gate counted: those that were [`dropped`], and calls in flight.
+    #[must_use]
+    pub fn unlisted_holders(&self) -> usize {
+        self.unlisted_holders
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines = Vec::from_iter(self.holders.iter().map(|entry| format!("held: {entry}")));
+        if self.unlisted_holders > 0 {
+            lines.push(format!("held: {} not listed", self.unlisted_holders));
+        }
+        lines.extend(self.waiters.iter().map(|entry| format!("waiting: {entry}")));
+        if lines.is_empty() {
+            return f.write_str("no holders or waiters");
+        }
+        f.write_str(&lines.join("\n"))
+    }
+}
