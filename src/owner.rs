@@ -9,6 +9,7 @@ use crate::sys::{self, AtomicU64, ExitHook};
 use crate::word::{MAX_OWNER, NO_OWNER, OWNER_SHIFT};
 use core::cell::Cell;
 use core::marker::PhantomData;
+use core::mem::ManuallyDrop;
 
 const _: () = assert!(sys::OWNER_IDS as u64 <= MAX_OWNER + 1);
 
@@ -33,7 +34,7 @@ fn take_id() -> Option<usize> {
             let bit = (taken | u64::from(group == 0)).trailing_ones() as usize;
             (bit < GROUP && group * GROUP + bit < sys::OWNER_IDS).then_some(bit)
         };
-        // Acquire: pairs with the Release in `give_back`, so that the new thread cannot read a
+        // Acquire: pairs with the Release in `give_back_if_unused`, so that the new thread cannot read a
         // word from when the old one still held a toe under this id.
         let taken = TAKEN[group]
             .fetch_update(Acquire, Relaxed, |taken| {
@@ -66,9 +67,7 @@ sys::thread_local! {
 static AT_EXIT: ExitHook = ExitHook::new(|| {
     LOCAL.with(|local| {
         local.is_exiting.set(true);
-        if local.uses.get() == 0 {
-            local.give_back();
-        }
+        local.give_back_if_unused();
     });
 });
 
@@ -85,7 +84,11 @@ impl Local {
     }
 
     #[cold]
-    fn give_back(&self) {
+    #[inline(never)]
+    fn give_back_if_unused(&self) {
+        if self.uses.get() > 0 {
+            return;
+        }
         let id = (self.owner.replace(NO_OWNER) >> OWNER_SHIFT) as usize;
         // Release: pairs with the Acquire in `take_id`. The bit of `NO_OWNER` is never set.
         TAKEN[id / GROUP].fetch_and(!(1 << (id % GROUP)), Release);
@@ -119,26 +122,41 @@ impl Owner {
         })
     }
 
+    /// The usual case of [`new`](Self::new), for a thread that has its id. The use starts only if
+    /// `enter` returns true. That is given the id, and whether this would be its only use.
+    #[inline(always)]
+    pub(crate) fn new_if(enter: impl FnOnce(u64, bool) -> bool) -> Option<Self> {
+        let (bits, uses) = LOCAL.with(|local| (local.owner.get(), local.uses.get()));
+        (bits != NO_OWNER && enter(bits, uses == 0)).then(|| {
+            LOCAL.with(|local| local.uses.set(uses + 1));
+            let _this_thread = PhantomData;
+            Self { bits, _this_thread }
+        })
+    }
+
     /// The id in place in the word.
     #[inline]
     pub(crate) fn bits(&self) -> u64 {
         self.bits
     }
 
-    /// Whether the thread has no other toe guard on any gate, so that this one is not nested.
-    #[inline]
-    pub(crate) fn is_only_use(&self) -> bool {
-        LOCAL.with(|local| local.uses.get() == 1)
+    /// Ends the use once `release` has taken it out of the word. That is given the id, and whether
+    /// this is its only use. If it unwinds, the id is kept for good.
+    #[inline(always)]
+    pub(crate) fn end_after(self, release: impl FnOnce(u64, bool)) {
+        let this = ManuallyDrop::new(self);
+        release(this.bits, LOCAL.with(|local| local.uses.get() == 1));
+        drop(ManuallyDrop::into_inner(this));
     }
 }
 
 impl Drop for Owner {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         LOCAL.with(|local| {
             local.uses.set(local.uses.get() - 1);
-            if local.is_exiting.get() && local.uses.get() == 0 {
-                local.give_back();
+            if local.is_exiting.get() {
+                local.give_back_if_unused();
             }
         });
     }

@@ -7,8 +7,9 @@ use crate::mode::Mode;
 use crate::owner::Owner;
 use crate::refused::Refused;
 use crate::sys::{self, Ordering::Relaxed};
-use crate::word::{self, Word};
+use crate::word;
 use core::fmt;
+use core::mem::ManuallyDrop;
 
 /// One guard of a thread's reentrant toe. The toe ends with its last guard, in any order.
 ///
@@ -30,8 +31,8 @@ use core::fmt;
 pub struct Toe<'a> {
     gate: &'a Gate,
     record: Record,
-    /// Dropped after the release, so the id outlasts its place in the word.
-    owner: Owner,
+    /// Ended by hand, since drop glue with a second field to unwind is too large to inline.
+    owner: ManuallyDrop<Owner>,
 }
 
 impl Gate {
@@ -53,21 +54,35 @@ impl Gate {
     #[inline]
     #[track_caller]
     pub fn toe(&self) -> Toe<'_> {
+        // Looking at the word first would cost the usual case, a thread's only toe, a load.
+        let at_once = Owner::new_if(|owner, is_only_use| {
+            if is_only_use {
+                self.enter_idle(owner)
+            } else {
+                self.nest(owner) == Some(true) || self.enter_idle(owner)
+            }
+        });
+        Toe::new(
+            self,
+            match at_once {
+                Some(owner) => owner,
+                None => self.toe_contended(),
+            },
+        )
+    }
+
+    /// The rest of `toe`: a thread's first, one that must wait, and one past a limit.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn toe_contended(&self) -> Owner {
         let Some(owner) = Owner::new() else {
             past_limit("owner id", "MAX_OWNERS", Self::MAX_OWNERS)
         };
-        // Looking at the word first would cost the usual case, a thread's only toe, a load.
-        let entered = if !owner.is_only_use() {
-            self.enter_or_nest(&owner, Patience::Forever)
-        } else if self.enter_idle(owner.bits()) {
-            Ok(())
-        } else {
-            self.acquire_contended(request(&owner), Patience::Forever)
-        };
-        if entered.is_err() {
+        if self.enter_or_nest(&owner, Patience::Forever).is_err() {
             past_limit("toe depth", "MAX_DEPTH", Self::MAX_DEPTH)
         }
-        Toe::new(self, owner)
+        owner
     }
 
     /// Takes a reentrant toe if that needs no waiting, and is within
@@ -90,22 +105,27 @@ impl Gate {
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     fn enter_or_nest(&self, owner: &Owner, patience: Patience) -> Result<(), Refused> {
-        let word = self.load();
-        if word.is_owned_by(owner.bits()) {
-            // Relaxed: the thread is inside already.
-            let nested = self.step_from(word, Relaxed, Word::nest_toe);
-            nested.map(drop).or(Err(Refused::Full))
-        } else {
-            self.acquire(request(owner), patience)
+        let (mode, owner) = (Mode::Toe, owner.bits());
+        match self.nest(owner) {
+            Some(true) => Ok(()),
+            Some(false) => Err(Refused::Full),
+            None => self.acquire(Request { mode, owner }, patience),
         }
     }
-}
 
-#[inline]
-fn request(owner: &Owner) -> Request {
-    Request {
-        mode: Mode::Toe,
-        owner: owner.bits(),
+    /// If `owner` holds the toe, says whether a guard could be added to it.
+    #[inline]
+    fn nest(&self, owner: u64) -> Option<bool> {
+        let word = self.load();
+        word.is_owned_by(owner).then(|| {
+            let has_room = word.nest_toe().allowed;
+            if has_room {
+                // Only the owner changes the depth, so the check still holds.
+                // Relaxed: the thread is inside already.
+                self.word.fetch_add(word::LEVEL, Relaxed);
+            }
+            has_room
+        })
     }
 }
 
@@ -124,7 +144,7 @@ impl<'a> Toe<'a> {
         Self {
             gate,
             record,
-            owner,
+            owner: ManuallyDrop::new(owner),
         }
     }
 }
@@ -133,13 +153,17 @@ impl Drop for Toe<'_> {
     #[inline]
     fn drop(&mut self) {
         self.record.end();
-        if self.owner.is_only_use() || self.gate.load().is_last_level() {
-            // SAFETY: this is the toe's last guard, and only this thread changes the depth.
-            unsafe { self.gate.release_toe(self.owner.bits()) }
-        } else {
-            // Relaxed: it lets nobody in; the last guard's Release covers this one's work.
-            self.gate.word.fetch_sub(word::LEVEL, Relaxed);
-        }
+        let gate = self.gate;
+        // SAFETY: the guard is not used again.
+        unsafe { ManuallyDrop::take(&mut self.owner) }.end_after(|owner, is_only_use| {
+            if is_only_use || gate.load().is_last_level() {
+                // SAFETY: this is the toe's last guard, and only this thread changes the depth.
+                unsafe { gate.release_toe(owner) }
+            } else {
+                // Relaxed: it lets nobody in; the last guard's Release covers this one's work.
+                gate.word.fetch_sub(word::LEVEL, Relaxed);
+            }
+        });
     }
 }
 
