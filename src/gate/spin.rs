@@ -93,15 +93,10 @@ impl Gate {
         if let Some(outcome) = self.spin(request, &mut foothold, patience) {
             return outcome;
         }
-        if foothold == Foothold::Count {
-            // SAFETY: the count is this call's own. Left in, it would make the next toe wait for
-            // this thread to wake up.
-            unsafe { self.release_tick() };
-        }
         super::waiter::park(self, request, foothold.standing(), patience)
     }
 
-    /// With nowhere to sleep, a waiter keeps its foothold and spins on.
+    /// With nowhere to sleep, a waiter spins on, and a toe keeps its claim.
     #[cfg(not(feature = "std"))]
     fn wait(
         &self,
@@ -116,7 +111,12 @@ impl Gate {
         }
     }
 
-    /// Spins until the call is settled, or gives `None` when it is time to queue.
+    /// Spins until the call is settled, or gives `None` when it is time to queue, with at most a
+    /// claim left in the word.
+    ///
+    /// A thread with a foothold is next, and the gate stands idle until it notices. So it looks
+    /// often and never yields. One without backs off, and then yields: a holder that outlasts the
+    /// spin has often been preempted, and sleepers behind it would then enter one wake-up at a time.
     fn spin(
         &self,
         request: Request,
@@ -125,17 +125,36 @@ impl Gate {
     ) -> Option<Result<(), Refused>> {
         #[cfg(feature = "timings")]
         let _stage = crate::timings::stage(crate::timings::SPIN);
-        let mut backoff = Backoff::new();
+        let (mut backoff, mut next_in) = (Backoff::new(), Backoff::steady());
+        let mut may_take_foothold = true;
         loop {
-            let outcome = self.attempt(request, foothold);
-            if outcome.is_some() || !backoff.spin() || patience.has_run_out() {
-                return outcome;
+            if let Some(outcome) = self.attempt(request, foothold, may_take_foothold) {
+                return Some(outcome);
             }
+            let has_waited = match foothold {
+                Foothold::None => backoff.snooze(),
+                Foothold::Count | Foothold::Claim => next_in.spin(),
+            };
+            if has_waited && !patience.has_run_out() {
+                continue;
+            }
+            if *foothold != Foothold::Count {
+                return None;
+            }
+            // SAFETY: the count is this call's own. Left in, it would make the next toe wait for
+            // this thread to run again.
+            unsafe { self.release_tick() };
+            (*foothold, may_take_foothold) = (Foothold::None, false);
         }
     }
 
     /// One look at the word: the call is settled, or takes a foothold if it can.
-    fn attempt(&self, request: Request, foothold: &mut Foothold) -> Option<Result<(), Refused>> {
+    fn attempt(
+        &self,
+        request: Request,
+        foothold: &mut Foothold,
+        may_take_foothold: bool,
+    ) -> Option<Result<(), Refused>> {
         if *foothold == Foothold::Count {
             // Acquire: pairs with the Release that ended the toe.
             return (!Word(self.word.load(Acquire)).has_toe()).then_some(Ok(()));
@@ -146,6 +165,7 @@ impl Gate {
         // A claimant that is refused goes on to the queue, where its claim is cleared.
         if *foothold == Foothold::None {
             match refusal(word, request.mode) {
+                Refused::WouldBlock if !may_take_foothold => {}
                 Refused::WouldBlock => *foothold = self.take_foothold(word, request.mode),
                 refused => return Some(Err(refused)),
             }

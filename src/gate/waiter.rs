@@ -123,7 +123,7 @@ impl<'a> Waiter<'a> {
     /// Blocks the thread until it is woken, or returns false when `patience` has run out.
     fn sleep(&self, patience: Patience) -> bool {
         let parker = &self.node.parker;
-        let mut backoff = Backoff::new();
+        let mut backoff = Backoff::steady();
         while !parker.is_notified() {
             if patience.has_run_out() {
                 return false;

@@ -13,6 +13,11 @@ pub(crate) const BUCKETS: usize = 1024;
 /// Owner ids that exist, counting the 0 that names no thread: all that the word can hold.
 pub(crate) const OWNER_IDS: usize = 1 << 20;
 
+/// Yields between spinning and parking. With 16 threads to a core, 8 were often used up before a
+/// preempted holder ran again, which cost a fifth of the throughput. On an idle core all of them
+/// take some tens of microseconds. To the protocol, a yield is one more round of spinning.
+pub(crate) const YIELDS: u32 = 40;
+
 /// Declares a `static`. A model makes a new one for each execution.
 macro_rules! global {
     ($(#[$attribute:meta])* static $name:ident: $type:ty = $value:expr;) => {

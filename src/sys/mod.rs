@@ -37,3 +37,7 @@ pub(crate) fn pause(count: u32) {
 pub(crate) fn may_spin() -> bool {
     true
 }
+
+/// There is no scheduler to yield to.
+#[cfg(not(feature = "std"))]
+pub(crate) const YIELDS: u32 = 0;

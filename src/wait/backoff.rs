@@ -4,23 +4,17 @@ use crate::sys;
 #[cfg(feature = "std")]
 use std::time::{Duration, Instant};
 
-/// The first gap, in PAUSEs.
+/// The first gap, in PAUSEs. A longer one lost throughput with holds of 20 ns.
 const FIRST_GAP: u32 = 1;
 /// The longest gap, in PAUSEs. It bounds how late a spinner sees a release.
 const LONGEST_GAP: u32 = 16;
 /// How long to spin: about what it costs to put a thread to sleep and wake it. A time and not a
 /// count, because one PAUSE takes 3 to 90 ns depending on the processor.
 #[cfg(feature = "std")]
-const SPIN_TIME: Duration = Duration::from_micros(5);
+const SPIN_TIME: Duration = Duration::from_micros(4);
 /// With no clock, how many gaps to spin for.
 #[cfg(not(feature = "std"))]
 const SPIN_ROUNDS: u32 = 16;
-/// Yields before it is time to park: enough to let a preempted thread on this CPU finish, and few,
-/// because each may give away a whole time slice.
-#[cfg(feature = "std")]
-const YIELDS: u32 = 4;
-#[cfg(not(feature = "std"))]
-const YIELDS: u32 = 0;
 
 /// Waiting for a loop that polls: spin, then yield, then report that it is time to park.
 ///
@@ -51,6 +45,7 @@ const YIELDS: u32 = 0;
 #[derive(Clone, Debug)]
 pub struct Backoff {
     gap: u32,
+    longest_gap: u32,
     #[cfg(feature = "std")]
     started: Option<Instant>,
     #[cfg(not(feature = "std"))]
@@ -65,12 +60,21 @@ impl Backoff {
     pub const fn new() -> Self {
         Self {
             gap: FIRST_GAP,
+            longest_gap: LONGEST_GAP,
             #[cfg(feature = "std")]
             started: None,
             #[cfg(not(feature = "std"))]
             rounds: 0,
             has_spun_out: false,
-            yields_left: YIELDS,
+            yields_left: sys::YIELDS,
+        }
+    }
+
+    /// A backoff whose gaps do not grow, for a waiter that others are waiting for.
+    pub(crate) const fn steady() -> Self {
+        Self {
+            longest_gap: FIRST_GAP,
+            ..Self::new()
         }
     }
 
@@ -79,7 +83,7 @@ impl Backoff {
         self.has_spun_out = self.has_spun_out || !sys::may_spin() || self.is_out_of_time();
         if !self.has_spun_out {
             sys::pause(self.gap);
-            self.gap = (self.gap * 2).min(LONGEST_GAP);
+            self.gap = (self.gap * 2).min(self.longest_gap);
         }
         !self.has_spun_out
     }
