@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -49,7 +50,7 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// Waits until a toe, of either kind, is in the gate's queue. No other kind of waiter may be there.
+/// Waits until a toe, of either kind, is in the queue of a `Gate` or a `Relocatable`.
 #[track_caller]
 pub fn wait_for_parked_toe(gate: &impl std::fmt::Debug) {
     wait_until("a toe is parked", || {
@@ -119,4 +120,60 @@ pub fn on_a_c_thread(mut body: &mut (dyn FnMut() + Send)) {
         let status = libc::pthread_join(thread.assume_init(), std::ptr::null_mut());
         assert_eq!(status, 0, "pthread_join");
     }
+}
+
+/// Has `body` run as this thread exits, in the given round of its pthread-key destructors, counted
+/// from 1. Round 2 comes after the destructor of every key that was set while the thread ran.
+#[cfg(unix)]
+pub fn in_key_destructor(round: u32, body: impl FnOnce() + 'static) {
+    use std::ffi::c_void;
+
+    struct Pending {
+        key: libc::pthread_key_t,
+        rounds_left: u32,
+        body: Box<dyn FnOnce()>,
+    }
+
+    fn set(pending: Box<Pending>) {
+        let key = pending.key;
+        // SAFETY: the key is live, and its destructor expects this type.
+        let status = unsafe { libc::pthread_setspecific(key, Box::into_raw(pending).cast()) };
+        assert_eq!(status, 0, "pthread_setspecific");
+    }
+
+    unsafe extern "C" fn destructor(value: *mut c_void) {
+        // SAFETY: `set` stored the value, and the C library hands it over once.
+        let mut pending = unsafe { Box::<Pending>::from_raw(value.cast()) };
+        pending.rounds_left -= 1;
+        if pending.rounds_left > 0 {
+            return set(pending);
+        }
+        // SAFETY: the key is live, and no other thread knows it.
+        unsafe { libc::pthread_key_delete(pending.key) };
+        (pending.body)();
+    }
+
+    let mut key = 0;
+    // SAFETY: `key` is writable.
+    let status = unsafe { libc::pthread_key_create(&mut key, Some(destructor)) };
+    assert_eq!(status, 0, "pthread_key_create");
+    set(Box::new(Pending {
+        key,
+        rounds_left: round,
+        body: Box::new(body),
+    }));
+}
+
+/// Has `body` run as this thread exits, in the destructor of a `thread_local!`.
+pub fn in_thread_local_destructor(body: impl FnOnce() + 'static) {
+    struct Pending(Vec<Box<dyn FnOnce()>>);
+
+    impl Drop for Pending {
+        fn drop(&mut self) {
+            self.0.drain(..).for_each(|body| body());
+        }
+    }
+
+    thread_local!(static PENDING: RefCell<Pending> = const { RefCell::new(Pending(Vec::new())) });
+    PENDING.with_borrow_mut(|pending| pending.0.push(Box::new(body)));
 }

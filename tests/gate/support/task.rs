@@ -1,0 +1,72 @@
+//! Futures that a test polls itself, so that one thread can put the queue in any state.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::task::{Context, Poll, Wake, Waker};
+
+/// A future, and whether it has been woken since its last poll.
+pub struct Task<'a, T> {
+    future: Pin<Box<dyn Future<Output = T> + Send + 'a>>,
+    is_woken: Arc<AtomicBool>,
+    waker: Waker,
+}
+
+impl<'a, T> Task<'a, T> {
+    /// A task that has not been polled.
+    pub fn new(future: impl Future<Output = T> + Send + 'a) -> Self {
+        let is_woken = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&is_woken);
+        let waker = waker_that(move || flag.store(true, SeqCst));
+        Self {
+            future: Box::pin(future),
+            is_woken,
+            waker,
+        }
+    }
+
+    /// A task that has been polled once, and must wait.
+    #[track_caller]
+    pub fn queued(future: impl Future<Output = T> + Send + 'a) -> Self {
+        let mut task = Self::new(future);
+        assert!(task.poll().is_none(), "the task did not have to wait");
+        task
+    }
+
+    pub fn is_woken(&self) -> bool {
+        self.is_woken.load(SeqCst)
+    }
+
+    pub fn poll(&mut self) -> Option<T> {
+        self.is_woken.store(false, SeqCst);
+        self.poll_with(&self.waker.clone())
+    }
+
+    /// Polls with a waker of the test's, which `is_woken` knows nothing of.
+    pub fn poll_with(&mut self, waker: &Waker) -> Option<T> {
+        match self.future.as_mut().poll(&mut Context::from_waker(waker)) {
+            Poll::Ready(output) => Some(output),
+            Poll::Pending => None,
+        }
+    }
+
+    /// The output of a task that must have been woken, and must now be ready.
+    #[track_caller]
+    pub fn finish(mut self) -> T {
+        assert!(self.is_woken(), "the task was not woken");
+        self.poll().expect("the woken task is not ready")
+    }
+}
+
+/// A waker that runs `on_wake`.
+pub fn waker_that(on_wake: impl Fn() + Send + Sync + 'static) -> Waker {
+    struct OnWake<F>(F);
+
+    impl<F: Fn()> Wake for OnWake<F> {
+        fn wake(self: Arc<Self>) {
+            (self.0)();
+        }
+    }
+
+    Arc::new(OnWake(on_wake)).into()
+}
