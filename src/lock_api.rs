@@ -1,4 +1,4 @@
-//! A [`Mutex`] and an [`RwLock`] that hold data, built on the gate with [lock_api](::lock_api) 0.5.
+//! A [`Mutex`] and an [`RwLock`] that hold data, built on the gate with [lock_api] 0.5.
 //!
 //! The names are parking_lot's, so changing an import moves most of its users over. A read is a
 //! tick; a write, or a lock of the mutex, is an exclusive toe. Guards are Send, and nothing is
