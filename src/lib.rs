@@ -66,3 +66,19 @@ pub use set::{Held, Member, Set, SetGuard};
 pub use wait::Backoff;
 #[cfg(feature = "std")]
 pub use wait::{Delay, Pause, Polled, ReversedRange, Throttle, ThrottleGroup};
+
+/// Runs the examples in the pages under docs/.
+#[cfg(doctest)]
+mod pages {
+    #[cfg(feature = "diagnostics")]
+    #[doc = include_str!("../docs/diagnostics.md")]
+    struct Diagnostics;
+
+    #[cfg(feature = "lock_api_05")]
+    #[doc = include_str!("../docs/migrating.md")]
+    struct Migrating;
+
+    #[cfg(all(feature = "testing", feature = "timings"))]
+    #[doc = include_str!("../docs/waiting.md")]
+    struct Waiting;
+}
