@@ -57,7 +57,7 @@ use core::fmt;
 /// - **Try means try.** `try_tick`, `try_toe` and `try_exclusive` are lock-free, never fail on an
 ///   idle gate, and write nothing to the gate when they fail. Uncontended entries and releases are
 ///   lock-free too. Waking a sleeper takes a short queue lock.
-/// - **Waiting** spins for a few microseconds, then sleeps until woken.
+/// - **Waiting** spins for a few microseconds, yields a bounded number of times, then sleeps until woken.
 /// - **No call uses the global allocator**, so a gate can guard one. A release never waits for a
 ///   holder, and does not touch the gate once it has let the next holder in.
 /// - **No poisoning.** Guards release on unwind.

@@ -12,6 +12,10 @@ const LONGEST_GAP: u32 = 16;
 /// count, because one PAUSE takes 3 to 90 ns depending on the processor.
 #[cfg(feature = "std")]
 const SPIN_TIME: Duration = Duration::from_micros(4);
+/// Gaps before the clock is first read. Most waits behind a short hold end within them, and a
+/// reading costs as much as such a hold.
+#[cfg(feature = "std")]
+const UNTIMED_ROUNDS: u32 = 4;
 /// With no clock, how many gaps to spin for.
 #[cfg(not(feature = "std"))]
 const SPIN_ROUNDS: u32 = 16;
@@ -48,7 +52,6 @@ pub struct Backoff {
     longest_gap: u32,
     #[cfg(feature = "std")]
     started: Option<Instant>,
-    #[cfg(not(feature = "std"))]
     rounds: u32,
     has_spun_out: bool,
     yields_left: u32,
@@ -63,7 +66,6 @@ impl Backoff {
             longest_gap: LONGEST_GAP,
             #[cfg(feature = "std")]
             started: None,
-            #[cfg(not(feature = "std"))]
             rounds: 0,
             has_spun_out: false,
             yields_left: sys::YIELDS,
@@ -83,6 +85,7 @@ impl Backoff {
         self.has_spun_out = self.has_spun_out || !sys::may_spin() || self.is_out_of_time();
         if !self.has_spun_out {
             sys::pause(self.gap);
+            self.rounds += 1;
             self.gap = (self.gap * 2).min(self.longest_gap);
         }
         !self.has_spun_out
@@ -116,14 +119,16 @@ impl Backoff {
 
     #[cfg(feature = "std")]
     fn is_out_of_time(&mut self) -> bool {
+        if self.rounds < UNTIMED_ROUNDS {
+            return false;
+        }
         let now = sys::now();
         now.duration_since(*self.started.get_or_insert(now)) >= SPIN_TIME
     }
 
     #[cfg(not(feature = "std"))]
-    fn is_out_of_time(&mut self) -> bool {
-        self.rounds += 1;
-        self.rounds > SPIN_ROUNDS
+    fn is_out_of_time(&self) -> bool {
+        self.rounds >= SPIN_ROUNDS
     }
 }
 
