@@ -52,8 +52,8 @@ use core::fmt;
 /// - **Nobody starves.** A waiting toe holds back new ticks, so a second [`tick`](Self::tick) by a
 ///   tick's holder can deadlock; clone the guard instead. Queued waiters are woken in order of
 ///   arrival. Newcomers can pass one only until it runs after its first wake-up: if the gate is
-///   taken then, it reserves it, and no newcomer enters before it does. This needs holders to
-///   release, woken futures to be polled, and no [`Scheduled`] to live.
+///   taken then, it reserves it, and no call that starts later enters before it. This needs
+///   holders to release, woken futures to be polled, and no [`Scheduled`] to live.
 /// - **Try means try.** `try_tick`, `try_toe` and `try_exclusive` are lock-free, never fail on an
 ///   idle gate, and write nothing to the gate when they fail. Uncontended entries and releases are
 ///   lock-free too. Waking a sleeper takes a short queue lock.
