@@ -50,6 +50,8 @@ fn all(criterion: &mut Criterion) {
     both_modes::<Floor>(criterion);
     both_modes::<Gate>(criterion);
     both_modes::<Unowned>(criterion);
+    #[cfg(feature = "biased")]
+    both_modes::<ticktacktoe::BiasedGate>(criterion);
     both_modes::<StdMutex>(criterion);
     both_modes::<StdRwLock>(criterion);
     both_modes::<ParkingMutex>(criterion);

@@ -33,6 +33,8 @@ mod wait;
 
 mod gate;
 
+#[cfg(feature = "biased")]
+mod biased;
 #[cfg(feature = "std")]
 mod set;
 
@@ -47,6 +49,8 @@ pub mod lock_api;
 #[cfg(feature = "testing")]
 pub mod testing;
 
+#[cfg(feature = "biased")]
+pub use biased::{BiasedExclusive, BiasedGate, BiasedTick};
 #[cfg(feature = "std")]
 pub use gate::Toe;
 pub use gate::{Exclusive, Gate, Scheduled, State, Tick};

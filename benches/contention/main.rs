@@ -60,6 +60,10 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let folder = &options.out;
     fs::create_dir_all(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
 
+    // Registering with the kernel can take as long as a slice.
+    #[cfg(feature = "biased")]
+    ticktacktoe::BiasedGate::uses_membarrier();
+
     let start = Instant::now();
     table::print_heading(&machine, options);
     let outcomes: Vec<Outcome> = rows

@@ -132,7 +132,11 @@ impl Row {
 
     /// Adds the locks whose ticks do not share a word.
     fn with_scalable(self) -> Row {
-        self.with([Entrant::of::<ShardedLock>(Kind::Sharded)])
+        self.with([
+            Entrant::of::<ShardedLock>(Kind::Sharded),
+            #[cfg(feature = "biased")]
+            Entrant::of::<ticktacktoe::BiasedGate>(Kind::Ours),
+        ])
     }
 
     fn compare(mut self, subject: &'static str, rivals: Rivals, target: Target) -> Row {

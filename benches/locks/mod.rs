@@ -48,6 +48,8 @@ pub type UsyncRwLock = usync::RwLock<()>;
 pub type ShardedLock = crossbeam_utils::sync::ShardedLock<()>;
 
 lock! { Gate, "Gate", tick, toe }
+#[cfg(feature = "biased")]
+lock! { ticktacktoe::BiasedGate, "BiasedGate", tick, exclusive }
 lock! { StdMutex, "std::Mutex", lock, lock, unwrap }
 lock! { StdRwLock, "std::RwLock", read, write, unwrap }
 lock! { ParkingMutex, "parking_lot::Mutex", lock, lock }

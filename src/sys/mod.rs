@@ -11,6 +11,8 @@ mod futex;
 mod hosted;
 #[cfg(feature = "std")]
 mod lock;
+#[cfg(feature = "biased")]
+mod membarrier;
 #[cfg(feature = "std")]
 mod parker;
 #[cfg(feature = "std")]
@@ -23,6 +25,9 @@ pub(crate) use {
     parker::Parker,
     thread_exit::ExitHook,
 };
+
+#[cfg(feature = "biased")]
+pub(crate) use membarrier::*;
 
 /// Runs `count` PAUSE instructions.
 #[inline]
