@@ -92,6 +92,7 @@ fn borrow_row() -> Option<usize> {
 /// A vacant slot of this thread's row. Gives `None` if the row is full, or no row is to be had.
 #[inline]
 pub(super) fn vacant_slot() -> Option<&'static Slot> {
+    #[cold]
     #[inline(never)]
     fn search() -> Option<&'static Slot> {
         let row = LOAN.with(|loan| loan.row.get().or_else(|| loan.begin()))?;

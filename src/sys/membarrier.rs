@@ -49,12 +49,18 @@ pub(crate) fn has_membarrier() -> bool {
 /// Pairs with [`heavy_fence`], and not with another light one.
 #[inline]
 pub(crate) fn light_fence() {
-    // Relaxed: an out-of-date value only costs a fence.
-    if cfg!(target_os = "linux") && METHOD.load(Relaxed) == MEMBARRIER {
-        compiler_fence(SeqCst);
-    } else {
+    // Cold where it is the exception, which keeps the usual path free of jumps.
+    #[cfg_attr(target_os = "linux", cold)]
+    #[inline]
+    fn full_fence() {
         fence(SeqCst);
     }
+
+    // Relaxed: an out-of-date value only costs a fence.
+    if !cfg!(target_os = "linux") || METHOD.load(Relaxed) != MEMBARRIER {
+        full_fence();
+    }
+    compiler_fence(SeqCst);
 }
 
 /// # Panics

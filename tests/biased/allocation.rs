@@ -1,0 +1,66 @@
+//! No call uses the global allocator.
+
+use crate::process::in_own_process;
+use crate::*;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::thread;
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: every call is passed on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn allocations_in(body: impl FnOnce()) -> usize {
+    let before = ALLOCATIONS.get();
+    body();
+    ALLOCATIONS.get() - before
+}
+
+/// In a process of its own, so that it includes the first bias and the first row.
+#[test]
+fn biasing_sleeping_and_waking_allocate_nothing() {
+    in_own_process(|| {
+        assert_eq!(
+            allocations_in(|| drop(std::hint::black_box(Box::new(1)))),
+            1
+        );
+        let gate = BiasedGate::new();
+        let mut tick = None;
+        let ticking = allocations_in(|| {
+            earn_bias(&gate);
+            tick = Some(gate.tick());
+            assert!(gate.try_exclusive().is_none());
+            assert!(gate.try_exclusive_for(BRIEF).is_none());
+            earn_bias(&gate);
+        });
+        assert!(tick.as_ref().is_some_and(is_in_slot));
+        thread::scope(|scope| {
+            let toe = scope.spawn(|| allocations_in(|| drop(gate.exclusive().downgrade())));
+            wait_until("the toe has ended the bias", || !gate.is_biased());
+            let tacking = allocations_in(|| {
+                assert!(gate.try_tick_for(BRIEF).is_none());
+                drop(tick);
+            });
+            assert_eq!((ticking, tacking, toe.join().unwrap()), (0, 0, 0));
+        });
+    });
+}

@@ -1,0 +1,66 @@
+//! `BiasedGate` on real threads.
+
+#![cfg(feature = "biased")]
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../gate/support/plain.rs"]
+mod plain;
+#[path = "../gate/support/process.rs"]
+#[allow(dead_code, reason = "this binary uses a part")]
+mod process;
+
+mod allocation;
+mod bias;
+#[cfg(target_os = "linux")]
+mod sandbox;
+mod slots;
+mod stress;
+mod waiting;
+
+use common::*;
+use std::time::Duration;
+use ticktacktoe::{BiasedGate, BiasedTick};
+
+/// The documented sizes of the table.
+const ROWS: usize = 512;
+const SLOTS_PER_ROW: usize = 16;
+
+/// A timeout that is meant to expire, and is long enough for the waiter to park first.
+const BRIEF: Duration = Duration::from_millis(3);
+
+/// Ticks until the gate is biased, and gives how many ticks that took.
+fn earn_bias(gate: &BiasedGate) -> usize {
+    let mut ticks = 0;
+    while !gate.is_biased() {
+        assert!(ticks < 1_100_000, "the bias does not return: {gate:?}");
+        gate.tick().tack();
+        ticks += 1;
+    }
+    ticks
+}
+
+fn biased_gate() -> BiasedGate {
+    let gate = BiasedGate::new();
+    earn_bias(&gate);
+    gate
+}
+
+fn is_in_slot(tick: &BiasedTick) -> bool {
+    format!("{tick:?}").contains("in_slot: true")
+}
+
+#[track_caller]
+fn slot_tick(gate: &BiasedGate) -> BiasedTick<'_> {
+    let tick = gate.tick();
+    assert!(is_in_slot(&tick), "the tick is in the word: {gate:?}");
+    tick
+}
+
+/// Checks that nothing holds the gate, in its word or in a slot.
+#[track_caller]
+fn assert_free(gate: &BiasedGate) {
+    assert_eq!(gate.ticks(), 0, "{gate:?}");
+    assert!(gate.try_tick().is_some(), "refused a tick: {gate:?}");
+    assert!(gate.try_exclusive().is_some(), "refused a toe: {gate:?}");
+}
