@@ -69,14 +69,8 @@ fn each_holder_sees_the_writes_of_those_before_it() {
             for way in [Way::ALL; 2].concat() {
                 scope.spawn(move || {
                     for _ in 0..ROUNDS {
-                        let _guard = way.take(gate);
-                        // SAFETY: ticks read and toes write.
-                        unsafe {
-                            data.read();
-                            if way != Way::Tick {
-                                data.bump();
-                            }
-                        }
+                        // SAFETY: the guard is of the data's gate.
+                        unsafe { data.use_under(&way.take(gate)) };
                     }
                 });
             }

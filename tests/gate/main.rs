@@ -18,5 +18,18 @@ mod tries;
 mod unwinding;
 mod waiting;
 
+// What is built on the gate, and beside it.
 mod backoff;
+mod futures;
+mod relocatable;
+mod retirement;
+mod runtimes;
+mod sets;
+mod wakers;
+
+// Checks that cut across the topics.
+mod auto_traits;
+mod known_faults;
+mod model;
 mod nd4j;
+mod stress;

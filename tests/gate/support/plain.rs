@@ -1,5 +1,6 @@
 //! Data that only a gate protects.
 
+use super::{Guard, Way};
 use std::cell::UnsafeCell;
 use std::hint::black_box;
 
@@ -32,6 +33,22 @@ impl Plain {
         let (next, copies) = unsafe { (self.read() + 1, &mut *self.0.get()) };
         for copy in copies {
             *black_box(copy) = next;
+        }
+    }
+
+    /// Reads under a tick, and bumps under a toe.
+    ///
+    /// # Safety
+    ///
+    /// `guard` is of the gate that protects this.
+    #[track_caller]
+    pub unsafe fn use_under(&self, guard: &Guard) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.read();
+            if guard.way() != Way::Tick {
+                self.bump();
+            }
         }
     }
 }

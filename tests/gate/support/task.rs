@@ -1,9 +1,10 @@
 //! Futures that a test polls itself, so that one thread can put the queue in any state.
 
+use super::waker_that;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 
 /// A future, and whether it has been woken since its last poll.
 pub struct Task<'a, T> {
@@ -56,17 +57,4 @@ impl<'a, T> Task<'a, T> {
         assert!(self.is_woken(), "the task was not woken");
         self.poll().expect("the woken task is not ready")
     }
-}
-
-/// A waker that runs `on_wake`.
-pub fn waker_that(on_wake: impl Fn() + Send + Sync + 'static) -> Waker {
-    struct OnWake<F>(F);
-
-    impl<F: Fn()> Wake for OnWake<F> {
-        fn wake(self: Arc<Self>) {
-            (self.0)();
-        }
-    }
-
-    Arc::new(OnWake(on_wake)).into()
 }

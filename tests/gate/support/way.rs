@@ -12,11 +12,20 @@ pub enum Way {
 }
 
 #[derive(Debug)]
-#[expect(dead_code, reason = "the guards are only held")]
 pub enum Guard<'a> {
     Tick(Tick<'a>),
-    Toe(Toe<'a>),
+    Toe(#[expect(dead_code, reason = "it is only held")] Toe<'a>),
     Exclusive(Exclusive<'a>),
+}
+
+impl Guard<'_> {
+    pub fn way(&self) -> Way {
+        match self {
+            Self::Tick(_) => Way::Tick,
+            Self::Toe(_) => Way::Toe,
+            Self::Exclusive(_) => Way::Exclusive,
+        }
+    }
 }
 
 impl Way {
