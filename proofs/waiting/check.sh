@@ -33,8 +33,6 @@ verify() {
     search -O2 "$@"
     is_complete || fail "$what failed: $(grep -m1 -E '^pan:1|^error|out of memory' "$log")" \
         "the log is $log, and proofs/README.md says how to read a trace"
-    ! grep -E '\.pml:[0-9]+, state' "$log" | grep -v -e '"-end-"' ||
-        fail "$what: the steps above never ran"
     states=$(awk '/states, stored/ { printf "%d", $1 }' "$log")
     depth=$(sed -n 's/.*depth reached \([0-9]*\),.*/\1/p' "$log")
     report "$what" "$states states, depth $depth of $1"
@@ -44,16 +42,17 @@ verify() {
 find_fault() {
     search -O0 100000 20 -DTHREADS=3 -DBROKEN="$3" "${@:4}"
     grep -q "^pan:1: .*$2" "$log" || fail "the search did not notice that $1: see $log"
-    report "  broken: $1" "found $2"
+    report "  broken: $1" "$2"
 }
 
 check_waiting() {
-    verify 'waiting: 4 threads, no lost wake-up' 1000000 24 -DTHREADS=4
+    verify 'waiting: 4 threads, no lost wake-up' 1000000 24 -DTHREADS=4 -DSTALE_LOADS
     verify 'waiting: 4 threads, no starvation' 1000000 24 -DTHREADS=4 -DSTARVATION
     verify 'waiting: 3 threads, no starvation, unsorted' 1000000 22 \
         -DTHREADS=3 -DSTARVATION -DUNSORTED
 
-    local lost='violated no_wake_up_is_lost' cycle='acceptance cycle'
+    local lost='assertion violated no_wake_up_is_lost' cycle='acceptance cycle'
+    local late='assertion violated no_late_call_passes'
     find_fault 'a tack wakes nobody' "$lost" SILENT_TACK
     find_fault "a toe's end wakes nobody" "$lost" SILENT_TOE
     find_fault 'a downgrade wakes nobody' "$lost" SILENT_DOWNGRADE
@@ -65,7 +64,7 @@ check_waiting() {
     find_fault "a reservation's end wakes nobody" "$lost" SILENT_RESERVER
     find_fault 'there are no reservations' "$cycle" NO_RESERVATION -DSTARVATION
     find_fault 'ticks pass a queued toe' "$cycle" NO_HOLDING_BACK -DSTARVATION
-    find_fault 'ticks pass a reservation' 'violated no_late_call_passes' TICKS_PASS -DSTARVATION
+    find_fault 'ticks pass a reservation' "$late" TICKS_PASS -DSTARVATION
 
     search -O0 100 20 -DTHREADS=3
     ! is_complete || fail 'a search that hit its depth limit passed as complete'

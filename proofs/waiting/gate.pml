@@ -4,10 +4,11 @@
  * see. A look at the word that changes nothing is not a step: a spinner does what the word allows,
  * or stops spinning, at any time. proofs/README.md maps the steps to the Rust functions.
  *
- *   -DTHREADS=n   how many threads
- *   -DSTARVATION  also look for a queued waiter that never gets in
- *   -DBROKEN=x    one of the faults below, which the search must find
- *   -DUNSORTED    no symmetry reduction, so that a thread keeps its number in a trace
+ *   -DTHREADS=n    how many threads
+ *   -DSTARVATION   leave out retirement, and also look for a queued waiter that never gets in
+ *   -DSTALE_LOADS  let any visit be refused for no reason, as a Relaxed load of an old word may do
+ *   -DBROKEN=x     one of the faults below, which the search must find
+ *   -DUNSORTED     no symmetry reduction, so that a thread keeps its number in a trace
  */
 
 #define NO_FAULT          0
@@ -95,7 +96,7 @@ inline take_count_back(then) {
 }
 
 /* Steps 1 and 2 of a visit: lock, try to enter, and go to sleep in the line or leave it. */
-inline begin_visit(may_enter, may_sleep) {
+inline begin_visit(tries, may_sleep) {
     is_locked = true;
     if
     :: me.status == OUTSIDE && !queued ->
@@ -105,13 +106,14 @@ inline begin_visit(may_enter, may_sleep) {
     :: else
     fi;
     if
-    :: may_enter && admits_me((me.status == WOKEN || me.has_reserved)) ->
+    :: tries && admits_me((me.status == WOKEN || me.has_reserved)) ->
         enter();
         me.passes_on = me.has_reserved && BROKEN != SILENT_RESERVER;
         leave_line()
     :: else ->
         if
-        :: may_sleep && !retired -> me.passes_on = BROKEN != SILENT_SLEEP; sleep_in_line()
+        :: may_sleep && !(tries && retired) ->
+            me.passes_on = BROKEN != SILENT_SLEEP; sleep_in_line()
         :: else -> me.passes_on = BROKEN != SILENT_GIVE_UP; leave_line()
         fi
     fi;
@@ -142,7 +144,9 @@ inline end_visit() {
 
 #define is_at(place) (me.at == place && !me.is_waking)
 #define is_idle      (is_at(READY) && me.holds == NONE)
-#define may_visit    (is_at(IN_LINE) && !is_locked)
+#define may_give_up  (!is_locked && is_at(IN_LINE) && !me.is_patient)
+#define may_wait     (!is_locked && \
+                      (is_at(SPINNING) && me.foothold != COUNT || is_at(ARRIVING) || is_at(IN_LINE)))
 
 active [THREADS] proctype caller() {
     do
@@ -168,11 +172,12 @@ active [THREADS] proctype caller() {
         :: d_step { is_at(SPINNING) && me.foothold == COUNT -> take_count_back(ARRIVING) }
 
         /* Visiting: on arrival; when woken, or polled for no reason; on expiry; when dropped. */
-        :: d_step { !is_locked &&
-                    (is_at(SPINNING) && me.foothold != COUNT || is_at(ARRIVING) || is_at(IN_LINE)) ->
-                    begin_visit(true, true) }
-        :: d_step { may_visit && !me.is_patient -> begin_visit(true, false) }
-        :: d_step { may_visit && !me.is_patient -> begin_visit(false, false) }
+        :: d_step { may_wait -> begin_visit(true, true) }
+        :: d_step { may_give_up -> begin_visit(true, false) }
+        :: d_step { may_give_up -> begin_visit(false, false) }
+#ifdef STALE_LOADS
+        :: d_step { may_wait -> begin_visit(false, true) }
+#endif
         :: d_step { is_at(VISITING) -> end_visit() }
 
         /* One section under the queue lock wakes one waiter. */
