@@ -88,16 +88,17 @@ inline count_tick_in() {
     ticks++
 }
 
-inline take_count_back(then) {
+inline take_count_back() {
     ticks--;
-    me.at = then;
-    me.foothold = NONE;
+    me.at = SPINNING;
+    me.foothold = (me.foothold == COUNT -> SPENT : NONE);
     wake_if(tack_must_wake && BROKEN != SILENT_BACK_OUT)
 }
 
 /* Steps 1 and 2 of a visit: lock, try to enter, and go to sleep in the line or leave it. */
 inline begin_visit(tries, may_sleep) {
     is_locked = true;
+    me.foothold = (me.foothold == CLAIM -> CLAIM : NONE);
     if
     :: me.status == OUTSIDE && !queued ->
         /* The visit abandons whatever nodes it finds. */
@@ -145,8 +146,7 @@ inline end_visit() {
 #define is_at(place) (me.at == place && !me.is_waking)
 #define is_idle      (is_at(READY) && me.holds == NONE)
 #define may_give_up  (!is_locked && is_at(IN_LINE) && !me.is_patient)
-#define may_wait     (!is_locked && \
-                      (is_at(SPINNING) && me.foothold != COUNT || is_at(ARRIVING) || is_at(IN_LINE)))
+#define may_wait     (!is_locked && (is_at(SPINNING) && me.foothold != COUNT || is_at(IN_LINE)))
 
 active [THREADS] proctype caller() {
     do
@@ -156,20 +156,20 @@ active [THREADS] proctype caller() {
         :: d_step { is_idle -> count_tick_in() }
         :: d_step { is_idle -> me.mode = TICK; me.at = SPINNING }
         :: d_step { is_idle -> me.mode = TOE; me.at = SPINNING }
-        :: d_step { is_at(BACKING_OUT) -> take_count_back(SPINNING) }
+        :: d_step { is_at(BACKING_OUT) -> take_count_back() }
 
         /* Spinning. A try call is a spinner that enters or is refused. */
         :: d_step { is_at(SPINNING) && me.foothold != COUNT && admits_me(false) ->
                     enter(); end_call() }
-        :: d_step { is_at(SPINNING) && me.foothold == NONE && (retired || !me.is_patient) ->
-                    end_call() }
+        :: d_step { is_at(SPINNING) && (me.foothold == NONE || me.foothold == SPENT) &&
+                    (retired || !me.is_patient) -> end_call() }
         :: d_step { is_at(SPINNING) && me.foothold == NONE && me.mode == TICK && lets_tick_stay ->
                     ticks++; me.foothold = COUNT }
         :: d_step { is_at(SPINNING) && me.foothold == NONE && me.mode == TOE && may_claim ->
                     claimed = true; me.foothold = CLAIM }
         :: d_step { is_at(SPINNING) && me.foothold == COUNT && !has_toe ->
                     me.holds = TICK; end_call() }
-        :: d_step { is_at(SPINNING) && me.foothold == COUNT -> take_count_back(ARRIVING) }
+        :: d_step { is_at(SPINNING) && me.foothold == COUNT -> take_count_back() }
 
         /* Visiting: on arrival; when woken, or polled for no reason; on expiry; when dropped. */
         :: d_step { may_wait -> begin_visit(true, true) }

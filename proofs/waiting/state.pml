@@ -16,9 +16,8 @@ bool is_locked;
 #define READY       0  /* Between calls. */
 #define BACKING_OUT 1  /* It has counted itself in, and may not stay. */
 #define SPINNING    2
-#define ARRIVING    3  /* It has taken its count back, and goes to the queue. */
-#define VISITING    4  /* Between steps 2 and 3 of a visit, with the lock. */
-#define IN_LINE     5
+#define VISITING    3  /* Between steps 2 and 3 of a visit, with the lock. */
+#define IN_LINE     4
 
 #define NONE 0
 /* Modes. */
@@ -27,6 +26,7 @@ bool is_locked;
 /* Footholds. */
 #define COUNT 1
 #define CLAIM 2
+#define SPENT 3  /* It had a count in, took it back, and takes no other foothold. */
 /* A node's status. A waiter is notified in the lock section that marks it WOKEN. */
 #define OUTSIDE 0
 #define ASLEEP  1

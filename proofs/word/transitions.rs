@@ -186,10 +186,13 @@ impl Table {
             .promise = no_count & !g.is_retired & (is_unreserved | may_pass);
         }
 
-        self.add("nest_toe", word.is_owned_by(me), word.nest_toe(), |g| {
-            up(&mut g.guards);
-        })
-        .promise = g.is_owner(me);
+        // `Gate::nest` checks one word and adds to a later one, with the same owner and depth.
+        let nested = word.nest_toe();
+        let added = step(nested.allowed, Word(word.0.plus(LEVEL.into())));
+        for (name, step) in [("nest_toe", nested), ("nest", added)] {
+            self.add(name, word.is_owned_by(me), step, |g| up(&mut g.guards))
+                .promise = g.is_owner(me);
+        }
 
         let has_any_tick = !g.ticks.is(0) | !g.owners_ticks.is(0);
         self.add("upgrade", has_any_tick, word.upgrade(), |g| {
