@@ -23,19 +23,25 @@ fn it_spins_then_yields_then_says_to_park() {
     });
 }
 
-#[test]
-fn spinning_is_bounded_by_time_and_not_by_rounds() {
-    let mut backoff = Backoff::new();
-    backoff.spin();
-    thread::sleep(BRIEF);
-    assert!(!backoff.spin());
+/// How many gaps it spins for if each takes far longer than the whole spin should.
+fn slow_spins(mut backoff: Backoff) -> usize {
+    let spins = (0..).take_while(|_| backoff.spin());
+    spins.inspect(|_| thread::sleep(BRIEF)).count()
 }
 
 #[test]
-fn its_time_starts_at_the_first_spin() {
-    let mut old = Backoff::new();
-    thread::sleep(BRIEF);
-    assert_eq!(old.spin(), Backoff::new().spin());
+fn spinning_is_bounded_by_time_and_not_by_rounds() {
+    // Four gaps read no clock, and the fifth starts it.
+    watched(|| assert!(slow_spins(Backoff::new()) <= 5));
+}
+
+#[test]
+fn its_time_does_not_start_until_it_spins() {
+    watched(|| {
+        let old = Backoff::new();
+        thread::sleep(BRIEF);
+        assert_eq!(slow_spins(old), slow_spins(Backoff::new()));
+    });
 }
 
 #[test]

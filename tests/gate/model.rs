@@ -5,11 +5,11 @@
 
 use crate::support::*;
 use proptest::prelude::*;
-use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRunner};
 use std::time::Duration;
 use ticktacktoe::{Gate, Scheduled, State};
 
+/// A number picks a guard or a waiter, modulo how many there are.
 #[derive(Clone, Debug)]
 enum Op {
     Try(Way),
@@ -17,33 +17,35 @@ enum Op {
     /// The blocking call, if the model says that it will not wait.
     Take(Way),
     Start(Way),
-    Cancel(Index),
+    Cancel(usize),
     /// Polls a task, woken or not.
-    Poll(Index),
-    PollWoken(Index),
-    Release(Index),
-    CloneTick(Index),
+    Poll(usize),
+    PollWoken(usize),
+    Release(usize),
+    CloneTick(usize),
     /// Upgrades a tick, or downgrades an exclusive.
-    Convert(Index),
+    Convert(usize),
     Schedule,
     Unschedule,
 }
 
+/// One number for the kind and one for its argument, which an unoptimised build generates several
+/// times faster than a `prop_oneof`. The ranges' widths are the weights.
 fn any_op() -> impl Strategy<Value = Op> {
-    let (way, index) = (|| select(&Way::ALL[..]), any::<Index>);
-    prop_oneof![
-        3 => way().prop_map(Op::Try),
-        1 => way().prop_map(Op::TryForNoTime),
-        1 => way().prop_map(Op::Take),
-        5 => select(&[Way::Tick, Way::Exclusive][..]).prop_map(Op::Start),
-        1 => index().prop_map(Op::Cancel),
-        1 => index().prop_map(Op::Poll),
-        4 => index().prop_map(Op::PollWoken),
-        7 => index().prop_map(Op::Release),
-        1 => index().prop_map(Op::CloneTick),
-        2 => index().prop_map(Op::Convert),
-        1 => prop_oneof![Just(Op::Schedule), Just(Op::Unschedule), Just(Op::Unschedule)],
-    ]
+    (0..54, 0..720_usize).prop_map(|(kind, pick)| match kind {
+        0..6 => Op::Try(Way::ALL[pick % 3]),
+        6..8 => Op::TryForNoTime(Way::ALL[pick % 3]),
+        8..10 => Op::Take(Way::ALL[pick % 3]),
+        10..20 => Op::Start([Way::Tick, Way::Exclusive][pick % 2]),
+        20..22 => Op::Cancel(pick),
+        22..24 => Op::Poll(pick),
+        24..32 => Op::PollWoken(pick),
+        32..45 => Op::Release(pick),
+        45..47 => Op::CloneTick(pick),
+        47..51 => Op::Convert(pick),
+        51 => Op::Schedule,
+        _ => Op::Unschedule,
+    })
 }
 
 /// What the contract says of a gate with these holders and waiters.
@@ -162,7 +164,7 @@ impl<'a> Run<'a> {
 
     fn apply(&mut self, op: &Op) {
         let gate = self.gate;
-        let pick = |index: &Index, len: usize| (len > 0).then(|| index.index(len));
+        let pick = usize::checked_rem;
         match *op {
             Op::Try(way) => self.record(self.prediction(way, true), way.try_take(gate)),
             Op::TryForNoTime(way) => {
@@ -191,34 +193,34 @@ impl<'a> Run<'a> {
                 }
             }
             Op::Cancel(index) => {
-                if let Some(place) = pick(&index, self.line.len()) {
+                if let Some(place) = pick(index, self.line.len()) {
                     self.line.remove(place);
                 }
             }
             Op::Poll(index) => {
-                if let Some(place) = pick(&index, self.line.len()) {
+                if let Some(place) = pick(index, self.line.len()) {
                     self.poll(place);
                 }
             }
             Op::PollWoken(index) => {
                 let woken = self.woken();
-                if let Some(which) = pick(&index, woken.len()) {
+                if let Some(which) = pick(index, woken.len()) {
                     self.poll(woken[which]);
                 }
             }
             Op::Release(index) => {
-                if let Some(which) = pick(&index, self.guards.len()) {
+                if let Some(which) = pick(index, self.guards.len()) {
                     self.guards.remove(which);
                 }
             }
             Op::CloneTick(index) => {
-                let picked = pick(&index, self.guards.len()).map(|which| &self.guards[which]);
+                let picked = pick(index, self.guards.len()).map(|which| &self.guards[which]);
                 if let Some(Guard::Tick(tick)) = picked {
                     self.guards.push(Guard::Tick(tick.clone()));
                 }
             }
             Op::Convert(index) => {
-                if let Some(which) = pick(&index, self.guards.len()) {
+                if let Some(which) = pick(index, self.guards.len()) {
                     self.convert(which);
                 }
             }
@@ -286,6 +288,7 @@ impl<'a> Run<'a> {
 fn check_programs(after_each_op: fn(&mut Run)) {
     let mut config = Config {
         failure_persistence: None,
+        rng_algorithm: RngAlgorithm::XorShift,
         ..Config::default()
     };
     if config.rng_seed == RngSeed::Random {
