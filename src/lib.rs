@@ -71,6 +71,9 @@ pub use wait::Backoff;
 #[cfg(feature = "std")]
 pub use wait::{Delay, Pause, Polled, ReversedRange, Throttle, ThrottleGroup};
 
+#[cfg(doctest)]
+mod compile_fail;
+
 /// Runs the examples in the pages under docs/.
 #[cfg(doctest)]
 mod pages {

@@ -1,0 +1,123 @@
+//! How the cost of sets and of queued futures grows, from 1,000 to 100,000.
+//!
+//! It prints nanoseconds for each member or future, the best of several runs. From the first size
+//! to the last, linear time would keep that level, n log n would multiply it by 1.7, and quadratic
+//! time by 100. Cache misses add to all three.
+
+use std::hint::black_box;
+use std::pin::Pin;
+use std::task::{Context, Waker};
+use std::time::{Duration, Instant};
+use ticktacktoe::{Gate, Member, Mode, Relocatable, Set};
+
+const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
+
+/// Members or futures that each size gets in all, so that small sizes are run more often.
+const WORK: usize = 700_000;
+
+/// Times one run of the given size.
+type Run = fn(usize) -> Duration;
+
+const CASES: [(&str, Run); 6] = [
+    ("set of gates", |size| {
+        let gates: Vec<_> = (0..size).map(|_| Gate::new()).collect();
+        acquire_and_release(gates.iter().collect())
+    }),
+    ("set of Relocatables", |size| {
+        acquire_and_release((0..size).map(Relocatable::new).collect())
+    }),
+    ("futures, cancelled oldest first", |size| {
+        queue_and_cancel(size, |_| ())
+    }),
+    ("futures, cancelled newest first", |size| {
+        queue_and_cancel(size, |order| order.reverse())
+    }),
+    ("futures, cancelled at random", |size| {
+        queue_and_cancel(size, shuffle)
+    }),
+    ("futures, served", queue_and_serve),
+];
+
+fn shuffle<T>(items: &mut [T]) {
+    fastrand::Rng::with_seed(1).shuffle(items);
+}
+
+/// One in four is a toe.
+fn modes() -> impl Iterator<Item = Mode> {
+    [Mode::Tick, Mode::Tick, Mode::Tick, Mode::Toe]
+        .into_iter()
+        .cycle()
+}
+
+fn acquire_and_release<M: Member>(mut members: Vec<M>) -> Duration {
+    shuffle(&mut members);
+    let set: Set<M> = members.into_iter().zip(modes()).collect();
+    let start = Instant::now();
+    drop(black_box(set.acquire().expect("the members are idle")));
+    start.elapsed()
+}
+
+type Task<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
+
+/// Futures that have not been polled.
+fn tasks(gate: &Gate, size: usize) -> Vec<Task<'_>> {
+    let task = |mode| -> Task {
+        match mode {
+            Mode::Tick => Box::pin(async { drop(gate.tick_async().await) }),
+            Mode::Toe => Box::pin(async { drop(gate.exclusive_async().await) }),
+        }
+    };
+    modes().take(size).map(task).collect()
+}
+
+/// Polls each task in order, and counts those that are ready.
+fn poll_all(tasks: &mut [Task]) -> usize {
+    let context = &mut Context::from_waker(Waker::noop());
+    tasks
+        .iter_mut()
+        .map(|task| usize::from(task.as_mut().poll(context).is_ready()))
+        .sum()
+}
+
+fn queue_and_cancel(size: usize, arrange: fn(&mut [usize])) -> Duration {
+    let gate = Gate::new();
+    let (_holder, mut tasks) = (gate.exclusive(), tasks(&gate, size));
+    let mut order: Vec<_> = (0..size).collect();
+    arrange(&mut order);
+    let start = Instant::now();
+    assert_eq!(poll_all(&mut tasks), 0);
+    for index in order {
+        tasks[index] = Box::pin(std::future::pending());
+    }
+    start.elapsed()
+}
+
+fn queue_and_serve(size: usize) -> Duration {
+    let gate = Gate::new();
+    let (holder, mut tasks) = (gate.exclusive(), tasks(&gate, size));
+    let start = Instant::now();
+    assert_eq!(poll_all(&mut tasks), 0);
+    drop(holder);
+    assert_eq!(poll_all(&mut tasks), size);
+    start.elapsed()
+}
+
+fn main() {
+    // `cargo test --benches` passes no such flag, and only checks that each case runs.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return CASES.iter().for_each(|(_, run)| _ = run(SIZES[0]));
+    }
+    println!(
+        "{:34}{}  growth",
+        "ns each",
+        SIZES.map(|size| format!("{size:9}")).concat()
+    );
+    for (name, run) in CASES {
+        let each = SIZES.map(|size| {
+            let best = (0..WORK / size).map(|_| run(size)).min();
+            best.expect("every size is run").as_nanos() as f64 / size as f64
+        });
+        let columns = each.map(|nanos| format!("{nanos:9.1}")).concat();
+        println!("{name:34}{columns}{:7.1}x", each[2] / each[0]);
+    }
+}
