@@ -51,14 +51,15 @@ use std::time::{Duration, Instant};
 /// never uses the global allocator, and a release never touches a gate that it has left.
 ///
 /// - **Fewer calls.** There is no reentrant toe, schedule, upgrade, future or bare `tack`. A tick
-///   is not Clone; share it through an `Arc`. A gate is not made from zeroed bytes.
+///   is not Clone; share it through an `Arc`. A gate is not made from zeroed bytes, is not a member
+///   of sets, and has no list of holders under the `diagnostics` feature.
 /// - **A toe waits in two steps**: for the ticks in the word, which holds back new ones there, and
 ///   then for those in slots, which holds back all. Ticks in slots can pass it during the first
 ///   step. Neither step can be starved.
 /// - **A refused toe can be noticed.** [`try_exclusive`](Self::try_exclusive) writes nothing if it
 ///   sees a tick. If it races with one, it ends the bias, and holds the word for the microseconds
-///   that this takes, in which another try may fail. A timed toe that gives up may have ended the
-///   bias too.
+///   that this takes, in which other tries fail, perhaps that tick too. A timed toe that gives up
+///   may have ended the bias as well.
 /// - **Not lock-free.** Ending the bias is a system call, in a try as well. So is starting the
 ///   process's first bias; see [`uses_membarrier`](Self::uses_membarrier).
 /// - **The limit on ticks**, [`Gate::MAX_TICKS`], does not count those in slots.

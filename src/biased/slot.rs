@@ -83,11 +83,15 @@ impl Slot {
             Patience::For(_) | Patience::Forever => None,
         };
         let mut backoff = Backoff::new();
+        #[cfg(feature = "timings")]
+        let mut spinning = Some(crate::timings::stage(crate::timings::SPIN));
         while self.holds(id) {
             if deadline.is_some_and(sys::has_passed) {
                 return false;
             }
-            if !backoff.spin() {
+            if !backoff.snooze() {
+                #[cfg(feature = "timings")]
+                drop(spinning.take());
                 self.sleep_while_held(id, deadline);
             }
         }
@@ -96,6 +100,8 @@ impl Slot {
 
     /// Sleeps until the next tack or `deadline`, unless the slot no longer names `id`.
     fn sleep_while_held(&self, id: u64, deadline: Option<Instant>) {
+        #[cfg(feature = "timings")]
+        let _stage = crate::timings::stage(crate::timings::PARK);
         self.watchers.fetch_add(1, Relaxed);
         // Pairs with the light fence in `vacate`.
         sys::heavy_fence();
