@@ -1,1 +1,47 @@
-//! A moving allocator built on `ticktacktoe`.
+//! A moving allocator built on `ticktacktoe`, and a replayer that tries to break it.
+//!
+//! [`Allocator`] hands out parts of one fixed arena. Each [`Buffer`] has a gate: launches hold
+//! ticks on their operands until the [device] has finished, and the allocator takes a toe to move
+//! or evict one. [`replay()`] drives it with a [`Trace`] and checks every byte.
+//!
+//! To learn the design, read `allocator/` in this order: `buffer.rs`, `mod.rs`, `lease.rs`,
+//! `room.rs`, `moves.rs`. The other files there are bookkeeping that any allocator has.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use allocator::device::{Device, Host, Operand};
+//! use allocator::{Allocator, Layout, Policy};
+//!
+//! let device = Arc::new(Host::new(4096, 0)?);
+//! let allocator = Allocator::new(device.clone(), Policy::default());
+//! let buffer = allocator.allocate(Layout::new(1000, 8)?)?;
+//!
+//! let lease = allocator.lease(&[buffer.clone()])?; // tick
+//! let operands: Vec<_> = lease.buffers().iter().map(Operand::from).collect();
+//! device.launch(&operands, Box::new(move |_| drop(lease))); // tack, on the device's thread
+//!
+//! allocator.free(&buffer)?; // returns at once; the bytes come back after the tack
+//! allocator.drain()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod allocator;
+mod capacity;
+pub mod device;
+mod error;
+mod fence;
+mod layout;
+mod map;
+mod memory;
+mod pattern;
+mod replay;
+mod trace;
+
+pub use allocator::{Allocator, Buffer, History, Lease, Leased, Locking, Policy, Stats, Stay};
+pub use capacity::Capacity;
+pub use error::{Error, OutOfMemory};
+pub use fence::Fence;
+pub use layout::{Layout, LayoutError};
+pub use map::write_map;
+pub use replay::{Options, Rate, Report, Stalls, replay};
+pub use trace::{Lifetime, Trace, TraceError};

@@ -1,0 +1,156 @@
+//! What each operation costs as the number of live buffers grows: `cargo bench -p allocator`.
+//!
+//! The device does nothing, so only the allocator's own work is timed. A cost of O(n) would grow
+//! tenfold from one column to the next.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use allocator::device::{Device, DeviceError, Done, Move, Operand};
+use allocator::{Allocator, Buffer, Layout, Policy};
+
+const LIVE: [usize; 3] = [1_000, 10_000, 100_000];
+
+/// Each figure is the median of this many fresh arenas.
+const REPEATS: u64 = 5;
+
+/// Few enough that even the smallest arena stays as fragmented as it began.
+const OPERATIONS: usize = 200;
+
+/// Buffers and holes are 1 to 16 of these.
+const UNIT: u64 = 256;
+
+#[derive(Debug)]
+struct NoDevice(u64);
+
+impl Device for NoDevice {
+    fn name(&self) -> String {
+        "none".into()
+    }
+    fn capacity(&self) -> u64 {
+        self.0
+    }
+    fn alignment(&self) -> u64 {
+        1
+    }
+    fn scratch_bytes(&self) -> u64 {
+        0
+    }
+    fn launch(&self, _: &[Operand], done: Done) {
+        done(Ok(()));
+    }
+    fn copy(&self, _: &[Move]) -> Result<(), DeviceError> {
+        Ok(())
+    }
+    fn read(&self, _: u64, _: u64) -> Result<Vec<u8>, DeviceError> {
+        Ok(Vec::new())
+    }
+    fn write(&self, _: u64, _: &[u8]) -> Result<(), DeviceError> {
+        Ok(())
+    }
+    fn wrong_words(&self) -> Result<u64, DeviceError> {
+        Ok(0)
+    }
+}
+
+/// A full arena in which every other buffer has been freed. The rest are in random order.
+struct Fragmented {
+    allocator: Allocator,
+    live: Vec<Buffer>,
+    rng: fastrand::Rng,
+}
+
+impl Fragmented {
+    fn new(live: usize, seed: u64, policy: Policy) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let sizes: Vec<_> = (0..2 * live).map(|_| rng.u64(1..=16)).collect();
+        let device = NoDevice(sizes.iter().sum::<u64>() * UNIT);
+        let allocator = Allocator::new(Arc::new(device), policy);
+        let all: Vec<_> = sizes.iter().map(|&it| allocate(&allocator, it)).collect();
+        for buffer in all.iter().step_by(2) {
+            allocator.free(buffer).unwrap();
+        }
+        allocator.drain().unwrap();
+        let mut live: Vec<_> = all.into_iter().skip(1).step_by(2).collect();
+        rng.shuffle(&mut live);
+        Self {
+            allocator,
+            live,
+            rng,
+        }
+    }
+}
+
+fn allocate(allocator: &Allocator, units: u64) -> Buffer {
+    let layout = Layout::new(units * UNIT, UNIT).unwrap();
+    allocator.allocate(layout).unwrap()
+}
+
+/// Prints the time of `work`, divided by the count that it returns.
+fn row(name: &str, policy: Policy, work: fn(&mut Fragmented) -> usize) {
+    print!("{name:<34}");
+    for live in LIVE {
+        let time = |seed| {
+            let mut arena = Fragmented::new(live, seed, policy);
+            let start = Instant::now();
+            let count = work(&mut arena);
+            start.elapsed() / count as u32
+        };
+        let mut times: Vec<Duration> = (0..REPEATS).map(time).collect();
+        times.sort();
+        print!("{:>10}", times[times.len() / 2].as_nanos());
+    }
+    println!();
+}
+
+fn main() {
+    let compact = Policy::default();
+    let evict = Policy {
+        compact: false,
+        spill: true,
+        ..compact
+    };
+    print!("{:<34}", "ns, with live buffers:");
+    LIVE.iter().for_each(|live| print!("{live:>10}"));
+    println!();
+
+    row("allocate into a hole", compact, |it| {
+        for _ in 0..OPERATIONS {
+            allocate(&it.allocator, it.rng.u64(1..=16));
+        }
+        assert_eq!(it.allocator.stats().moves, 0);
+        OPERATIONS
+    });
+    row("free", compact, |it| {
+        for buffer in it.live.drain(it.live.len() - OPERATIONS..) {
+            it.allocator.free(&buffer).unwrap();
+        }
+        OPERATIONS
+    });
+    row("launch on three operands", compact, |it| {
+        for operands in it.live.chunks(3).take(OPERATIONS) {
+            drop(it.allocator.lease(operands).unwrap());
+        }
+        OPERATIONS
+    });
+    row("compact a little, per move", compact, |it| {
+        for _ in 0..OPERATIONS / 4 {
+            allocate(&it.allocator, 64);
+        }
+        it.allocator.stats().moves as usize
+    });
+    row("compact everything, per move", compact, |it| {
+        allocate(&it.allocator, it.allocator.free_bytes() / UNIT);
+        it.allocator.stats().moves as usize
+    });
+    row("evict a little, per eviction", evict, |it| {
+        for _ in 0..OPERATIONS / 4 {
+            allocate(&it.allocator, 64);
+        }
+        it.allocator.stats().spills as usize
+    });
+    row("evict half, per eviction", evict, |it| {
+        allocate(&it.allocator, it.allocator.free_bytes() / UNIT);
+        it.allocator.stats().spills as usize
+    });
+}

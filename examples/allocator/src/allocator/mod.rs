@@ -1,0 +1,196 @@
+//! The allocator.
+//!
+//! Three rules keep it free of deadlock:
+//!
+//! 1. The lock on the [`Books`] is never held across a copy, a submission or a wait.
+//! 2. A thread that waits for room holds no guard and no other room.
+//! 3. A thread that waits at a gate holds no other guard. Several are taken as one set.
+
+mod books;
+mod buffer;
+mod history;
+mod holes;
+mod inbox;
+mod lease;
+mod moves;
+mod plan;
+mod room;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard, RwLock};
+
+use self::books::Books;
+pub use self::buffer::Buffer;
+use self::buffer::Place;
+pub use self::history::{History, Stay};
+pub(crate) use self::holes::Holes;
+use self::inbox::Inbox;
+pub use self::lease::{Lease, Leased};
+use crate::device::Device;
+use crate::{Error, Layout};
+
+/// What an [`Allocator`] may do when no hole fits.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// Move buffers within the arena.
+    pub compact: bool,
+    /// Evict buffers to host memory.
+    pub spill: bool,
+    /// What keeps launches away from a move.
+    pub locking: Locking,
+    /// How long any one wait may last.
+    pub patience: Duration,
+    /// Keep a [`History`], which grows with every allocation and move.
+    pub keep_history: bool,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            compact: true,
+            spill: false,
+            locking: Locking::Buffer,
+            // Far longer than any kernel here runs, so that only a stuck device uses it up.
+            patience: Duration::from_secs(30),
+            keep_history: false,
+        }
+    }
+}
+
+/// What keeps launches away from a move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Locking {
+    /// A gate per buffer: a move stops only the launches on the buffer that moves
+    Buffer,
+    /// One RwLock over the arena, for comparison: a compaction stops all launches
+    Arena,
+}
+
+/// What an [`Allocator`] has done to make room.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stats {
+    /// Requests for which buffers were moved within the arena.
+    pub compactions: u64,
+    /// Buffers moved within the arena.
+    pub moves: u64,
+    /// Their bytes.
+    pub moved_bytes: u64,
+    /// Buffers evicted to host memory.
+    pub spills: u64,
+    /// Their bytes.
+    pub spilled_bytes: u64,
+}
+
+/// Hands out parts of a device's arena, and moves or evicts them to make room for more.
+#[derive(Debug)]
+pub struct Allocator {
+    device: Arc<dyn Device>,
+    policy: Policy,
+    books: Mutex<Books>,
+    inbox: Arc<Inbox>,
+    /// Only for [`Locking::Arena`]: launches read-lock it, and moves write-lock it.
+    arena_lock: Option<Arc<RwLock<()>>>,
+    /// Counts requests, which gives them an age. It guards no data, so `Relaxed`.
+    clock: AtomicU64,
+    /// The next buffer's id. Likewise `Relaxed`.
+    next_id: AtomicU64,
+}
+
+impl Allocator {
+    /// An allocator for the whole of `device`'s arena.
+    pub fn new(device: Arc<dyn Device>, policy: Policy) -> Self {
+        Self {
+            books: Mutex::new(Books::new(device.capacity(), policy.keep_history)),
+            device,
+            policy,
+            inbox: Arc::default(),
+            arena_lock: (policy.locking == Locking::Arena).then(Arc::default),
+            clock: AtomicU64::new(0),
+            next_id: AtomicU64::new(0),
+        }
+    }
+
+    /// Allocates a buffer, making room if no hole fits. Its bytes are unspecified.
+    ///
+    /// It may wait for any [`Lease`], so hand yours to the device first.
+    pub fn allocate(&self, layout: Layout) -> Result<Buffer, Error> {
+        let layout = layout.aligned_to(self.device.alignment());
+        let now = self.now();
+        let room = self.make_room(layout, now, || true)?;
+        let mut room = room.expect("it is always wanted");
+        let offset = room.range().start;
+        let buffer = Buffer::new(self.next_id.fetch_add(1, Relaxed), layout, offset, now);
+        room.give_to(&buffer, offset);
+        Ok(buffer)
+    }
+
+    /// Frees a buffer without waiting. Its bytes can be reused once its last [`Lease`] has ended.
+    pub fn free(&self, buffer: &Buffer) -> Result<(), Error> {
+        self.books().retiring += 1;
+        // The clean-up runs wherever the last tick ends, which may be a driver's callback. So it
+        // only posts a letter, and the next thread to open the books does the work.
+        let (inbox, freed) = (Arc::clone(&self.inbox), buffer.clone());
+        let retired = buffer.0.gate.retire(move |place: Place| {
+            freed.0.gone.signal();
+            inbox.post(freed, place);
+        });
+        retired.map_err(|_already_retired| {
+            self.books().retiring -= 1;
+            self.inbox.announce_change();
+            Error::Freed
+        })
+    }
+
+    /// Waits until the device has finished with every buffer that has been freed.
+    pub fn drain(&self) -> Result<(), Error> {
+        loop {
+            let seen = self.inbox.changes();
+            if self.books().retiring == 0 {
+                return Ok(());
+            }
+            if !self.inbox.wait_for_change(seen, self.policy.patience) {
+                return Err(self.stalled());
+            }
+        }
+    }
+
+    /// The bytes that are in holes.
+    pub fn free_bytes(&self) -> u64 {
+        self.books().holes.free()
+    }
+
+    /// The number of requests that are queued for room.
+    pub fn waiting_requests(&self) -> usize {
+        self.books().waiting.len()
+    }
+
+    /// What has been done to make room so far.
+    pub fn stats(&self) -> Stats {
+        self.books().stats
+    }
+
+    /// Where buffers have been so far, if [`Policy::keep_history`] is set.
+    pub fn history(&self) -> Option<History> {
+        self.books().history.clone()
+    }
+
+    /// Locks the books, and brings them up to date with the clean-ups that have run.
+    fn books(&self) -> MutexGuard<'_, Books> {
+        let mut books = self.books.lock();
+        for (buffer, place) in self.inbox.collect() {
+            books.reap(&buffer, place);
+        }
+        books
+    }
+
+    fn now(&self) -> u64 {
+        self.clock.fetch_add(1, Relaxed)
+    }
+
+    fn stalled(&self) -> Error {
+        Error::Stalled(self.policy.patience)
+    }
+}

@@ -1,0 +1,246 @@
+//! Replaying a trace, while worker threads launch kernels on its buffers.
+
+mod live;
+mod report;
+mod workers;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Once, OnceLock};
+use std::thread;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use ticktacktoe::timings::{Recorder, Timings};
+
+use self::live::Live;
+pub use self::report::{Report, Stalls};
+pub use self::workers::Rate;
+use crate::device::{Device, Operand};
+use crate::trace::Event;
+use crate::{Allocator, Buffer, Error, Fence, Policy, Trace, memory};
+
+/// Spans kept per thread, at about 48 bytes each. The rest are counted as dropped.
+const SPANS: usize = 200_000;
+
+/// How many new buffers may wait for a worker. More would leave short-lived ones to be launched by
+/// the replay's own thread; fewer would make it wait for each fill.
+const BACKLOG: usize = 16;
+
+/// How to replay a trace.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// How the allocator makes room.
+    pub policy: Policy,
+    /// The number of worker threads. As many again keep up `rate`.
+    pub threads: usize,
+    /// Draws the operands.
+    pub seed: u64,
+    /// Launches on random buffers, beside the one that each buffer gets.
+    pub rate: Option<Rate>,
+    /// The control: see [`Lease::tack_early`](crate::Lease::tack_early).
+    pub tack_early: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            policy: Policy::default(),
+            threads: 4,
+            seed: 0,
+            rate: None,
+            tack_early: false,
+        }
+    }
+}
+
+/// Allocates and frees in the trace's order. Each buffer is filled, launched with up to two others,
+/// and verified before it is freed. `progress` gets the share of the trace that is done.
+///
+/// The first error ends the replay, and is in the report.
+pub fn replay(
+    trace: &Trace,
+    device: Arc<dyn Device>,
+    options: Options,
+    progress: impl FnMut(f64),
+) -> Report {
+    let run = Run {
+        allocator: Allocator::new(Arc::clone(&device), options.policy),
+        device,
+        options,
+        live: Mutex::default(),
+        failure: Arc::default(),
+        finished: Fence::default(),
+        started: Instant::now(),
+        launches: AtomicU64::new(0),
+        next_slot: AtomicU64::new(0),
+        stalls: Mutex::default(),
+        timings: Mutex::default(),
+    };
+    let peak_bytes = trace.peak_bytes();
+
+    thread::scope(|scope| {
+        run.as_thread(|| {
+            if options.policy.spill {
+                let spilled = peak_bytes.saturating_sub(run.device.capacity());
+                memory::ensure_available(spilled, "spilled buffers")?;
+            }
+            let (send, receive) = crossbeam_channel::bounded(BACKLOG);
+            run.spawn_workers(scope, receive)?;
+            run.follow(trace, send, progress)
+        });
+        run.finished.signal();
+    });
+    let checksum_failures = run.finish().unwrap_or_else(|error| {
+        run.failure.get_or_init(|| error);
+        0
+    });
+
+    Report {
+        device: run.device.name(),
+        buffers: trace.buffers().len(),
+        peak_bytes,
+        capacity_bytes: run.device.capacity(),
+        scratch_bytes: run.device.scratch_bytes(),
+        launches: run.launches.into_inner(),
+        stats: run.allocator.stats(),
+        checksum_failures,
+        elapsed: run.started.elapsed(),
+        stalls: Stalls::of(run.stalls.into_inner()),
+        timings: run.timings.into_inner(),
+        history: run.allocator.history(),
+        error: run.failure.get().cloned(),
+    }
+}
+
+/// What the threads of one replay share. The counters guard no data, so they are `Relaxed`.
+struct Run {
+    allocator: Allocator,
+    device: Arc<dyn Device>,
+    options: Options,
+    live: Mutex<Live>,
+    /// The first error. Every thread stops when it sees one.
+    failure: Arc<OnceLock<Error>>,
+    finished: Fence,
+    started: Instant,
+    launches: AtomicU64,
+    /// The number of the next launch at [`Options::rate`].
+    next_slot: AtomicU64,
+    stalls: Mutex<Vec<std::time::Duration>>,
+    timings: Mutex<Timings>,
+}
+
+/// A buffer, and the one launch that it is owed.
+struct Owed {
+    buffer: Buffer,
+    launch: Once,
+}
+
+impl Run {
+    fn follow(
+        &self,
+        trace: &Trace,
+        workers: crossbeam_channel::Sender<Arc<Owed>>,
+        mut progress: impl FnMut(f64),
+    ) -> Result<(), Error> {
+        let mut rng = fastrand::Rng::with_seed(self.options.seed);
+        let mut allocated = vec![None; trace.buffers().len()];
+        let events = trace.events();
+        for (done, &event) in events.iter().enumerate() {
+            self.check()?;
+            match event {
+                Event::Allocate(index, layout) => {
+                    let buffer = self.allocator.allocate(layout)?;
+                    self.submit(std::slice::from_ref(&buffer))?; // The first kernel fills it.
+                    self.live.lock().insert(&buffer);
+                    let launch = Once::new();
+                    let owed = allocated[index].insert(Arc::new(Owed { buffer, launch }));
+                    // If the workers are gone, the launch is made below or the run has failed.
+                    let _ = workers.send(Arc::clone(owed));
+                }
+                Event::Free(index, _) => {
+                    let owed = allocated[index].take().expect("allocated earlier");
+                    self.pay(&owed, &mut rng);
+                    self.live.lock().remove(&owed.buffer);
+                    self.submit(std::slice::from_ref(&owed.buffer))?; // The last one verifies it,
+                    self.allocator.free(&owed.buffer)?; // and is still running here.
+                }
+            }
+            progress((done + 1) as f64 / events.len() as f64);
+        }
+        Ok(())
+    }
+
+    /// Ticks `buffers`, and hands the ticks to the device along with a kernel.
+    fn submit(&self, buffers: &[Buffer]) -> Result<Fence, Error> {
+        let mut lease = self.allocator.lease(buffers)?;
+        let operands: Vec<_> = lease.buffers().iter().map(Operand::from).collect();
+        if self.options.tack_early {
+            lease.tack_early();
+        }
+        let (fence, failure) = (lease.fence(), Arc::clone(&self.failure));
+        let done = move |result: Result<(), _>| {
+            if let Err(error) = result {
+                failure.get_or_init(|| Error::Device(error));
+            }
+            drop(lease);
+        };
+        self.device.launch(&operands, Box::new(done));
+        Ok(fence)
+    }
+
+    /// Makes the launch that a buffer is owed, or waits while another thread makes it.
+    fn pay(&self, owed: &Owed, rng: &mut fastrand::Rng) {
+        owed.launch.call_once(|| {
+            if let Err(error) = self.launch(Some(&owed.buffer), rng) {
+                self.failure.get_or_init(|| error);
+            }
+        });
+    }
+
+    /// Launches on one to three live buffers that include `first`. `None` if no buffer is live.
+    fn launch(
+        &self,
+        first: Option<&Buffer>,
+        rng: &mut fastrand::Rng,
+    ) -> Result<Option<Fence>, Error> {
+        loop {
+            self.check()?;
+            let operands = self.live.lock().draw(first, self.device.capacity(), rng);
+            if operands.is_empty() {
+                return Ok(None);
+            }
+            match self.submit(&operands) {
+                Err(Error::Freed) => {} // One was freed after it was drawn.
+                submitted => {
+                    let fence = submitted?;
+                    self.launches.fetch_add(1, Relaxed);
+                    return Ok(Some(fence));
+                }
+            }
+        }
+    }
+
+    /// Waits for the device, and counts the wrong words that it found.
+    fn finish(&self) -> Result<u64, Error> {
+        // A device that has stalled would keep the report from ever being written.
+        if let Err(error @ (Error::Stalled(_) | Error::Device(_))) = self.check() {
+            return Err(error);
+        }
+        self.allocator.drain()?;
+        Ok(self.device.wrong_words()?)
+    }
+
+    /// Runs one thread's work, and keeps its timings and its error.
+    fn as_thread(&self, work: impl FnOnce() -> Result<(), Error>) {
+        let recorder = Recorder::install(SPANS);
+        if let Err(error) = work() {
+            self.failure.get_or_init(|| error);
+        }
+        let timings = recorder.finish();
+        self.timings.lock().accumulate(&timings);
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,98 @@
+//! The threads that launch kernels.
+
+use std::collections::VecDeque;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, Scope};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+
+use super::{Owed, Run};
+use crate::{Error, Fence};
+
+/// How many launches of one thread may be unfinished. Like a driver's queue, it keeps a fast
+/// launcher from burying the device, and is deep enough to keep the device busy.
+const QUEUE_DEPTH: usize = 64;
+
+/// How often to launch. It parses from a number or `max`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    /// On a fixed schedule, measuring how late each launch is.
+    PerSecond(std::num::NonZeroU32),
+    /// As fast as possible.
+    Max,
+}
+
+impl FromStr for Rate {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "max" => Ok(Self::Max),
+            _ => (text.parse().map(Self::PerSecond))
+                .map_err(|_| "expected a whole number of launches a second, from 1, or `max`"),
+        }
+    }
+}
+
+impl Run {
+    pub(super) fn spawn_workers<'scope>(
+        &'scope self,
+        scope: &'scope Scope<'scope, '_>,
+        new_buffers: Receiver<Arc<Owed>>,
+    ) -> Result<(), Error> {
+        let mut seeds = fastrand::Rng::with_seed(self.options.seed);
+        let spawn = |name: &str, work: Box<dyn FnOnce() -> Result<(), Error> + Send + 'scope>| {
+            let thread = thread::Builder::new().name(name.into());
+            let spawned = thread.spawn_scoped(scope, || self.as_thread(work));
+            spawned.map_err(|error| Error::Thread(error.to_string()))
+        };
+        for _ in 0..self.options.threads {
+            let (new_buffers, mut rng) = (new_buffers.clone(), seeds.fork());
+            let work = move || {
+                new_buffers.iter().for_each(|it| self.pay(&it, &mut rng));
+                Ok(())
+            };
+            spawn("worker", Box::new(work))?;
+            if let Some(rate) = self.options.rate {
+                let rng = seeds.fork();
+                spawn("pacer", Box::new(move || self.launch_at(rate, rng)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn launch_at(&self, rate: Rate, mut rng: fastrand::Rng) -> Result<(), Error> {
+        let mut unfinished = VecDeque::<Fence>::new();
+        loop {
+            // A stall counts from the intended start, so a pause is charged to every launch that it
+            // delays, and not only to the few that had begun.
+            let intended = match rate {
+                Rate::PerSecond(rate) => {
+                    let slot = self.next_slot.fetch_add(1, Relaxed);
+                    self.started + Duration::from_secs(slot) / rate.get()
+                }
+                Rate::Max => Instant::now(),
+            };
+            if self.finished.passes_by(intended) {
+                return Ok(());
+            }
+            if unfinished.len() == QUEUE_DEPTH
+                && let Some(oldest) = unfinished.pop_front()
+            {
+                oldest.wait(self.options.policy.patience)?;
+            }
+            let Some(fence) = self.launch(None, &mut rng)? else {
+                thread::yield_now();
+                continue;
+            };
+            if rate != Rate::Max {
+                let stall = intended.elapsed();
+                self.stalls.lock().push(stall);
+            }
+            unfinished.push_back(fence);
+        }
+    }
+}

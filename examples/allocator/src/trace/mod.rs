@@ -1,0 +1,100 @@
+//! Traces: when each buffer lives, and how large it is.
+
+mod generate;
+mod read;
+
+pub use self::read::TraceError;
+use crate::Layout;
+use crate::allocator::Holes;
+
+/// The buffers of one run of a model.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trace {
+    buffers: Vec<Lifetime>,
+}
+
+/// One buffer of a [`Trace`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lifetime {
+    /// When it is allocated.
+    pub lower: i64,
+    /// When it is freed: later than `lower`.
+    pub upper: i64,
+    /// Its size and alignment. `None` for an empty tensor, which needs no memory.
+    pub layout: Option<Layout>,
+}
+
+/// Something that happens to the buffer with this index.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Event {
+    Allocate(usize, Layout),
+    Free(usize, Layout),
+}
+
+impl Trace {
+    /// The buffers, in the file's order.
+    pub fn buffers(&self) -> &[Lifetime] {
+        &self.buffers
+    }
+
+    /// Raises every alignment to at least `align`, a power of two, rounding the sizes up.
+    #[must_use]
+    pub fn aligned_to(mut self, align: u64) -> Self {
+        for buffer in &mut self.buffers {
+            buffer.layout = buffer.layout.map(|layout| layout.aligned_to(align));
+        }
+        self
+    }
+
+    /// The size of the largest buffer.
+    pub fn largest_bytes(&self) -> u64 {
+        let layouts = self.buffers.iter().filter_map(|buffer| buffer.layout);
+        layouts.map(Layout::size).max().unwrap_or(0)
+    }
+
+    /// The most bytes that are live at once.
+    pub fn peak_bytes(&self) -> u64 {
+        let (mut live, mut peak) = (0, 0);
+        for event in self.events() {
+            match event {
+                Event::Allocate(_, layout) => live += u128::from(layout.size()),
+                Event::Free(_, layout) => live -= u128::from(layout.size()),
+            }
+            peak = peak.max(live);
+        }
+        peak.try_into().unwrap_or(u64::MAX)
+    }
+
+    /// The arena that best fit needs if it never moves a buffer, and grows only when no hole fits.
+    pub fn bytes_without_moving(&self) -> u64 {
+        let mut holes = Holes::new(u64::MAX / 2);
+        let (mut ranges, mut top) = (vec![0..0; self.buffers.len()], 0);
+        for event in self.events() {
+            match event {
+                Event::Allocate(index, layout) => {
+                    let Some(range) = holes.find(layout) else {
+                        return u64::MAX;
+                    };
+                    top = top.max(range.end);
+                    holes.take(range.clone());
+                    ranges[index] = range;
+                }
+                Event::Free(index, _) => _ = holes.release(ranges[index].clone()),
+            }
+        }
+        top
+    }
+
+    /// In order of time. At equal times frees come first, and ties keep the file's order.
+    pub(crate) fn events(&self) -> Vec<Event> {
+        let mut events = Vec::with_capacity(2 * self.buffers.len());
+        for (index, buffer) in self.buffers.iter().enumerate() {
+            if let Some(layout) = buffer.layout {
+                events.push((buffer.lower, Event::Allocate(index, layout)));
+                events.push((buffer.upper, Event::Free(index, layout)));
+            }
+        }
+        events.sort_by_key(|&(time, event)| (time, matches!(event, Event::Allocate(..))));
+        events.into_iter().map(|(_, event)| event).collect()
+    }
+}

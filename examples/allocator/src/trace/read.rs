@@ -1,0 +1,223 @@
+//! Reading a trace from CSV.
+
+use std::collections::HashMap;
+
+use csv::{ReaderBuilder, StringRecord};
+
+use super::{Lifetime, Trace};
+use crate::Layout;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+
+/// What is wrong with a trace, and where.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct TraceError {
+    /// Counted from 1.
+    pub line: u64,
+    /// What is wrong.
+    pub cause: String,
+}
+
+/// The columns that mean something, each with the names that it goes by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Column {
+    Id,
+    Lower,
+    Upper,
+    Size,
+    Alignment,
+}
+
+impl Column {
+    fn named(name: &str) -> Option<Self> {
+        match name {
+            "id" | "buffer" | "buffer_id" => Some(Self::Id),
+            "lower" | "begin" | "start" => Some(Self::Lower),
+            "upper" | "end" => Some(Self::Upper),
+            "size" => Some(Self::Size),
+            "alignment" => Some(Self::Alignment),
+            _ => None,
+        }
+    }
+}
+
+impl Trace {
+    /// Reads CSV with the columns `id`, `lower`, `upper`, `size` and, if wanted, `alignment`.
+    ///
+    /// The text is UTF-8, or UTF-16 with a byte-order mark. Lines above the header are skipped.
+    pub fn from_csv(bytes: &[u8]) -> Result<Self, TraceError> {
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let (header, body) = Header::find(&text)?;
+
+        let mut buffers = Vec::new();
+        let mut lines_by_id = HashMap::new();
+        for (line, row) in rows(body, header.delimiter) {
+            let line = header.line + line;
+            let error = |cause| TraceError { line, cause };
+            let filled: Vec<_> = row.iter().filter(|cell| !cell.is_empty()).collect();
+            if filled.is_empty() || matches!(filled[..], [note] if note.starts_with('#')) {
+                continue;
+            }
+            buffers.push(header.lifetime(&row).map_err(error)?);
+            if let Some((_, id)) = header.cell(&row, Column::Id).filter(|it| !it.1.is_empty())
+                && let Some(first) = lines_by_id.insert(id.to_owned(), line)
+            {
+                let id = quoted(id);
+                return Err(error(format!("id {id} was already used on line {first}")));
+            }
+        }
+        if buffers.is_empty() {
+            let (line, cause) = (header.line, "no buffer follows the header".into());
+            return Err(TraceError { line, cause });
+        }
+        Ok(Self { buffers })
+    }
+}
+
+struct Header {
+    line: u64,
+    delimiter: u8,
+    /// In lower case, up to the last column that has one.
+    names: Vec<String>,
+    columns: HashMap<Column, usize>,
+}
+
+impl Header {
+    /// The first line that names at least two columns, and the text below it.
+    fn find(text: &str) -> Result<(Self, &str), TraceError> {
+        let mut body = text;
+        for (line, content) in (1..).zip(text.split_inclusive('\n')) {
+            body = &body[content.len()..];
+            for delimiter in DELIMITERS
+                .into_iter()
+                .filter(|&it| content.contains(char::from(it)))
+            {
+                let (_, row) = rows(content, delimiter).next().unwrap_or_default();
+                let name = |cell: &str| cell.to_lowercase().replace([' ', '-'], "_");
+                let names: Vec<_> = row.iter().map(name).collect();
+                if names.iter().filter_map(|it| Column::named(it)).count() >= 2 {
+                    let header = Self::new(line, delimiter, names);
+                    return Ok((header.map_err(|cause| TraceError { line, cause })?, body));
+                }
+            }
+        }
+        let cause = "there is no header, such as `id,lower,upper,size`, here or below".into();
+        Err(TraceError { line: 1, cause })
+    }
+
+    fn new(line: u64, delimiter: u8, mut names: Vec<String>) -> Result<Self, String> {
+        while names.pop_if(|name| name.is_empty()).is_some() {}
+        let mut columns = HashMap::new();
+        for (index, name) in names.iter().enumerate() {
+            if let Some(other) = Column::named(name).and_then(|it| columns.insert(it, index)) {
+                let other = &names[other];
+                return Err(format!(
+                    "columns `{other}` and `{name}` say the same; remove one"
+                ));
+            }
+        }
+        for (column, name) in [
+            (Column::Lower, "`lower` (or `begin` or `start`)"),
+            (Column::Upper, "`upper` (or `end`)"),
+            (Column::Size, "`size`"),
+        ] {
+            if !columns.contains_key(&column) {
+                return Err(format!("the header has no column {name}"));
+            }
+        }
+        Ok(Self {
+            line,
+            delimiter,
+            names,
+            columns,
+        })
+    }
+
+    /// The column's name and the row's text in it, if the header has that column.
+    fn cell<'a>(&'a self, row: &'a StringRecord, column: Column) -> Option<(&'a str, &'a str)> {
+        let index = *self.columns.get(&column)?;
+        Some((&self.names[index], row.get(index).unwrap_or_default()))
+    }
+
+    fn lifetime(&self, row: &StringRecord) -> Result<Lifetime, String> {
+        // Most often a number that was split at its thousands, which would shift the columns.
+        if let Some(extra) = row.iter().skip(self.names.len()).find(|it| !it.is_empty()) {
+            return Err(format!(
+                "{} is beyond the header's last column",
+                quoted(extra)
+            ));
+        }
+        if row.iter().any(|cell| cell.contains('\n')) {
+            return Err("a quote is not closed on this line".into());
+        }
+        let cell = |column| self.cell(row, column).unwrap_or_default();
+        let bytes = |(name, text)| {
+            u64::try_from(integer((name, text))?).map_err(|_| format!("{name} {text} is negative"))
+        };
+
+        let lower = integer(cell(Column::Lower))?;
+        let (upper_name, upper_text) = cell(Column::Upper);
+        let inclusive = i64::from(upper_name == "end");
+        let upper = integer((upper_name, upper_text))?.saturating_add(inclusive);
+        if upper <= lower {
+            let lower_name = cell(Column::Lower).0;
+            return Err(format!(
+                "the buffer never lives: {lower_name} is {lower} and {upper_name} is {upper_text}"
+            ));
+        }
+
+        let alignment = match cell(Column::Alignment) {
+            (_, "") => 1,
+            alignment => bytes(alignment)?,
+        };
+        let layout = match bytes(cell(Column::Size))? {
+            0 => None,
+            size => Some(Layout::new(size, alignment).map_err(|error| error.to_string())?),
+        };
+        Ok(Lifetime {
+            lower,
+            upper,
+            layout,
+        })
+    }
+}
+
+/// The rows of `text` with their cells trimmed, each with the line that it starts on.
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, StringRecord)> {
+    let reader = ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .delimiter(delimiter)
+        .from_reader(text.as_bytes());
+    reader.into_records().map(|row| {
+        let row = row.expect("flexible rows from a string cannot fail");
+        let position = row.position().expect("the reader sets it");
+        // The position is that of any empty lines before the row.
+        let rest = text.bytes().skip(position.byte() as usize);
+        let empty_lines = rest.take_while(|&byte| byte == b'\n').count();
+        (position.line() + empty_lines as u64, row)
+    })
+}
+
+/// A whole number. pandas and spreadsheets may add `.0` or `.00`; `.000` could be a thousand.
+fn integer((name, text): (&str, &str)) -> Result<i64, String> {
+    let whole = [".0", ".00", ",0", ",00"]
+        .iter()
+        .find_map(|it| text.strip_suffix(it));
+    whole.unwrap_or(text).parse().map_err(|_| match text {
+        "" => format!("{name} is missing"),
+        _ => format!(
+            "{name} {} is not a whole number of up to 18 digits; \
+             write it with no separators, unit or exponent",
+            quoted(text)
+        ),
+    })
+}
+
+/// `text` in quotes, cut to a length that suits a message.
+fn quoted(text: &str) -> String {
+    format!("{:?}", text.chars().take(40).collect::<String>())
+}

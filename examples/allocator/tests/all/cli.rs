@@ -1,0 +1,164 @@
+//! The program, run as a user would.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+
+struct Outcome {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    fn json(&self, code: i32) -> Value {
+        assert_eq!(self.code, code, "{}", self.stderr);
+        serde_json::from_str(&self.stdout).expect("one JSON object")
+    }
+
+    #[track_caller]
+    fn assert_refused(&self, message: &str) {
+        assert_eq!(self.code, 2, "{}", self.stderr);
+        assert!(self.stderr.contains(message), "{}", self.stderr);
+    }
+}
+
+/// Runs in the tests' scratch directory.
+fn run_with(args: &str, environment: &[(&str, &str)]) -> Outcome {
+    let output = Command::new(env!("CARGO_BIN_EXE_allocator"))
+        .current_dir(env!("CARGO_TARGET_TMPDIR"))
+        .args(args.split_whitespace())
+        .envs(environment.iter().copied())
+        .output()
+        .unwrap();
+    Outcome {
+        code: output.status.code().expect("no signal"),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+fn run(args: &str) -> Outcome {
+    run_with(args, &[])
+}
+
+fn scratch(name: &str) -> String {
+    format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"))
+}
+
+#[test]
+fn with_no_arguments_it_shows_what_moving_gained() {
+    let Outcome {
+        code,
+        stdout,
+        stderr,
+    } = run("");
+    assert_eq!((code, &*stderr), (0, ""));
+    for expected in ["wrong words  0", "\ncopy ", "--no-compact: out of memory"] {
+        assert!(stdout.contains(expected), "{stdout}");
+    }
+}
+
+#[test]
+fn a_trace_fits_its_peak_only_by_moving() {
+    // The middle buffer must move for the last to fit.
+    let csv = "id,lower,upper,size\na,0,1,100\nb,0,3,300\nc,0,1,100\nd,2,3,200\n";
+    fs::write(scratch("tight.csv"), csv).unwrap();
+
+    let report = run("tight.csv --json").json(0);
+    for (field, value) in [
+        ("buffers", 4),
+        ("peak_bytes", 500),
+        ("capacity_bytes", 500),
+        ("launches", 4),
+        ("moves", 1),
+        ("moved_bytes", 300),
+        ("spilled_bytes", 0),
+        ("scratch_bytes", 65536),
+        ("checksum_failures", 0),
+    ] {
+        assert_eq!(report[field], value, "{field}");
+    }
+    assert!(report["seconds"].as_f64() > Some(0.0));
+
+    let stuck = run("tight.csv --json --no-compact");
+    assert!(stuck.stderr.contains("200 free") && stuck.stderr.contains("largest hole 100"));
+    assert!(stuck.json(1)["error"].is_string());
+    assert_eq!(
+        run("tight.csv --json --no-compact --capacity 1KiB").json(0)["moves"],
+        0
+    );
+    assert!(run("tight.csv --json --spill --capacity 0.6x").json(0)["spilled_bytes"] != 0);
+}
+
+#[test]
+fn tacking_at_launch_corrupts_data_and_fails_the_run() {
+    let outcome = run("--generate 64 --tack-early --json");
+    assert!(outcome.json(1)["checksum_failures"] != 0);
+    assert!(outcome.stderr.contains("data was corrupted"));
+}
+
+#[test]
+fn the_map_marks_each_move_and_the_timeline_each_copy() {
+    let report = run("--generate 32 --json --map map.svg --timeline timeline.json").json(0);
+    let map = fs::read_to_string(scratch("map.svg")).unwrap();
+    assert!(map.starts_with("<svg") && map.ends_with("</svg>\n"));
+    let marked = map.matches(r#"class="move""#).count() as u64;
+    // A buffer that is freed before its compaction ends has no new place to point to.
+    assert!((1..=report["moves"].as_u64().unwrap()).contains(&marked));
+
+    let timeline = fs::read_to_string(scratch("timeline.json")).unwrap();
+    serde_json::from_str::<Value>(&timeline).unwrap();
+    let copies = timeline.matches(r#""name":"copy""#).count() as u64;
+    assert!(copies >= report["compactions"].as_u64().unwrap());
+}
+
+#[test]
+fn compare_reports_both_locks() {
+    let report = run("--generate 16 --threads 1 --compare --json").json(0);
+    for lock in ["buffer", "arena"] {
+        let fixed = &report[lock]["fixed_rate"];
+        let stall = |field| fixed["stalls"][field].as_f64().unwrap();
+        assert!(
+            [
+                stall("p99_seconds"),
+                stall("p999_seconds"),
+                stall("max_seconds")
+            ]
+            .is_sorted()
+        );
+        assert!(fixed["compactions"].as_u64() > Some(0));
+        assert!(report[lock]["top_rate"]["launches_per_second"].as_f64() > Some(0.0));
+    }
+}
+
+#[test]
+fn bad_input_is_refused_with_its_cause() {
+    fs::write(scratch("bad.csv"), "id,lower,upper,size\na,0,1,ten\n").unwrap();
+    run("bad.csv").assert_refused("bad.csv: line 2: size \"ten\"");
+    run("absent.csv").assert_refused("absent.csv: ");
+    run("--capacity 100PiB").assert_refused("this machine cannot hold");
+    run("--capacity 1e300x").assert_refused("this machine cannot hold");
+    run("--capacity 1.5").assert_refused("a multiple of the peak");
+    run("--threads 0").assert_refused("--threads");
+    run("--rate 0").assert_refused("--rate");
+    run("--map absent/map.svg").assert_refused("absent/map.svg: ");
+}
+
+#[test]
+fn a_missing_device_says_what_to_do() {
+    let wgpu = run_with("--device wgpu", &[("WGPU_BACKEND", "noop")]);
+    let cuda = run_with("--device cuda", &[("CUDA_VISIBLE_DEVICES", "-1")]);
+    wgpu.assert_refused(if cfg!(feature = "wgpu") {
+        "install a GPU driver"
+    } else {
+        "--features wgpu"
+    });
+    cuda.assert_refused(if cfg!(feature = "cuda") {
+        "install NVIDIA's driver"
+    } else {
+        "--features cuda"
+    });
+}

@@ -1,0 +1,9 @@
+//! The allocator's tests, as one program so that they link once.
+
+mod cli;
+mod compaction;
+mod devices;
+mod eviction;
+mod replay;
+mod support;
+mod trace;
