@@ -1,6 +1,5 @@
 //! No call uses the global allocator.
 
-use crate::process::in_own_process;
 use crate::*;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;

@@ -100,6 +100,10 @@ fn unwinding_releases_both_guards() {
 }
 
 #[test]
+#[cfg_attr(
+    all(debug_assertions, not(target_arch = "x86_64")),
+    ignore = "four million unoptimised ticks take over a minute under an emulator"
+)]
 fn the_limit_refuses_ticks_outside_slots() {
     watched(|| {
         let gate = biased_gate();

@@ -1,14 +1,12 @@
 //! `BiasedGate` on real threads.
 
-#![cfg(feature = "biased")]
+#![cfg(all(feature = "biased", feature = "relocatable"))]
 
 #[path = "../common/mod.rs"]
 mod common;
-#[path = "../gate/support/plain.rs"]
-mod plain;
-#[path = "../gate/support/process.rs"]
-#[allow(dead_code, reason = "this binary uses a part")]
-mod process;
+#[path = "../gate/support/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "this binary uses a part")]
+mod support;
 
 mod allocation;
 mod bias;
@@ -18,16 +16,13 @@ mod slots;
 mod stress;
 mod waiting;
 
-use common::*;
 use std::time::Duration;
+use support::*;
 use ticktacktoe::{BiasedGate, BiasedTick};
 
 /// The documented sizes of the table.
 const ROWS: usize = 512;
 const SLOTS_PER_ROW: usize = 16;
-
-/// A timeout that is meant to expire, and is long enough for the waiter to park first.
-const BRIEF: Duration = Duration::from_millis(3);
 
 /// Ticks until the gate is biased, and gives how many ticks that took.
 fn earn_bias(gate: &BiasedGate) -> usize {

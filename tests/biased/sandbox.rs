@@ -1,6 +1,5 @@
 //! Processes in which the kernel refuses `membarrier`.
 
-use crate::process::{in_own_process, in_own_process_for};
 use crate::*;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
 

@@ -1,6 +1,5 @@
 //! Slots and rows over the lives of guards, threads and gates.
 
-use crate::process::in_own_process;
 use crate::*;
 use std::sync::Barrier;
 use std::{mem, thread};

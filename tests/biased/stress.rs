@@ -1,6 +1,5 @@
 //! Races between ticks and toes, with whichever fences the process has.
 
-use crate::plain::Plain;
 use crate::*;
 use std::hint::spin_loop;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +15,7 @@ fn duration() -> Duration {
 }
 
 /// Calls `toe` whenever the gate is biased, and `tick` without a break on each of `tickers` threads.
-fn race(
+fn contend(
     gate: &BiasedGate,
     tickers: usize,
     tick: impl Fn(&mut fastrand::Rng) + Sync,
@@ -77,7 +76,7 @@ fn delayed_stores() {
             "a toe ran during a tick"
         );
     };
-    race(&gate, 1, tick, || {
+    contend(&gate, 1, tick, || {
         let _toe = gate.exclusive();
         toes.fetch_add(1, Relaxed);
         spin(16);
@@ -97,7 +96,7 @@ fn tacks_as_the_toe_parks() {
             while Instant::now() < end {}
         }
     };
-    race(&gate, 1, tick, || drop(gate.exclusive()));
+    contend(&gate, 1, tick, || drop(gate.exclusive()));
     assert_free(&gate);
 }
 
@@ -118,7 +117,7 @@ fn every_form() {
             500..600 => drop(gate.try_tick_for(Duration::from_micros(20)).map(read)),
             _ => drop(read(gate.tick())),
         };
-        race(&gate, 3, tick, || {
+        contend(&gate, 3, tick, || {
             let toe = match fastrand::u32(..3) {
                 0 => gate.try_exclusive(),
                 1 => gate.try_exclusive_for(Duration::from_micros(fastrand::u64(..100))),
@@ -138,8 +137,8 @@ fn every_form() {
 
 /// Runs the races one after the other, since each needs two cores to itself.
 pub fn all() {
-    for race in [delayed_stores, tacks_as_the_toe_parks, every_form] {
-        watched_for(HANG + duration(), race);
+    for stress in [delayed_stores, tacks_as_the_toe_parks, every_form] {
+        watched_for(HANG + duration(), stress);
     }
 }
 
@@ -150,5 +149,5 @@ pub fn time_for_all() -> Duration {
 
 #[test]
 fn with_the_fences_that_the_system_offers() {
-    process::in_own_process_for(time_for_all(), all);
+    in_own_process_for(time_for_all(), all);
 }

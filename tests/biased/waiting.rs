@@ -55,7 +55,7 @@ fn a_sleeping_toe_holds_back_ticks_and_is_woken_by_the_last_tack() {
 #[test]
 fn a_timed_toe_enters_if_the_tack_comes_in_time() {
     watched(|| {
-        for timeout in [Duration::from_secs(3600), Duration::MAX] {
+        for timeout in [AGES, Duration::MAX] {
             let gate = biased_gate();
             let tick = slot_tick(&gate);
             thread::scope(|scope| {
