@@ -56,6 +56,7 @@ fn lock(load: Load, series: &Series) -> Value {
         "name": series.entrant.name,
         "median": rounded(series.figure()),
         "rounds": Value::from_iter(series.samples.iter().map(|sample| rounded(sample.figure))),
+        "pooled_p99": series.pooled_p99().map(rounded),
         "shares": matches!(load, Load::Mix(_)).then(shares),
     })
 }

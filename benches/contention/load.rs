@@ -57,11 +57,21 @@ pub enum Load {
 }
 
 /// What one slice measured.
+#[derive(Default)]
 pub struct Sample {
     /// In the unit that [`Load::unit`] gives.
     pub figure: f64,
     /// How often each thread got the lock. In a flood, the probe is first.
     pub counts: Vec<u64>,
+    /// The probe's waits, in a flood.
+    pub waits: Vec<Duration>,
+}
+
+/// The 99th percentile in microseconds, unless there are no waits.
+pub fn p99(waits: &mut [Duration]) -> Option<f64> {
+    waits.sort();
+    let rank = (waits.len() * 99).div_ceil(100);
+    Some(waits[..rank].last()?.as_secs_f64() * 1e6)
 }
 
 impl Load {
@@ -121,6 +131,7 @@ fn solo(cycle: impl Fn()) -> Sample {
     Sample {
         figure: start.elapsed().as_nanos() as f64 / count as f64,
         counts: vec![count],
+        ..Sample::default()
     }
 }
 
@@ -171,6 +182,7 @@ impl Clock {
         Sample {
             figure: counts.iter().sum::<u64>() as f64 / micros,
             counts,
+            ..Sample::default()
         }
     }
 }
@@ -339,11 +351,11 @@ fn flood<L: Lock>(lock: &L, probe: Mode, flooders: usize) -> Sample {
         (count, waits)
     });
     let (counts, mut waits): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-    let waits = &mut waits[0];
-    waits.sort();
+    let mut waits = waits.swap_remove(0);
     Sample {
-        figure: waits[(waits.len() * 99).div_ceil(100) - 1].as_secs_f64() * 1e6,
+        figure: p99(&mut waits).expect("the probe waits at least once"),
         counts,
+        waits,
     }
 }
 
@@ -362,5 +374,6 @@ fn long_wait(lock: &impl Lock, mode: Mode) -> Sample {
     Sample {
         figure: used.expect("the row needs a CPU clock").as_secs_f64() * 1e6,
         counts: vec![1],
+        ..Sample::default()
     }
 }

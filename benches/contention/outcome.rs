@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crate::load::{Load, Sample};
+use crate::load::{Load, Sample, p99};
 use crate::rows::{Comparison, Entrant, GATE, Kind, MIX, Rivals, Row, Target, WORD_SIZED};
 
 /// One lock's samples in one row, by round.
@@ -14,6 +14,13 @@ pub struct Series {
 impl Series {
     pub fn figure(&self) -> f64 {
         median(self.samples.iter().map(|sample| sample.figure))
+    }
+
+    /// The 99th percentile of all rounds' waits together, in a flood. A slice in which the probe
+    /// seldom got in has too few for one of its own, and gives its longest wait.
+    pub fn pooled_p99(&self) -> Option<f64> {
+        let waits = self.samples.iter().flat_map(|sample| &sample.waits);
+        p99(&mut waits.copied().collect::<Vec<_>>())
     }
 
     /// Each thread's share of the operations, as a multiple of an equal share, from least to most.

@@ -122,6 +122,9 @@ fn print_series(outcome: &Outcome, series: &Series) {
         ),
         _ => {}
     }
+    if let Some(pooled) = series.pooled_p99() {
+        print!("; p99 of all rounds {}", figure(pooled));
+    }
     println!();
 }
 
