@@ -1,5 +1,7 @@
 //! The traits that the public types promise. `src/compile_fail.rs` has those that they must lack.
 
+#![allow(dead_code, reason = "most of these checks only have to compile")]
+
 use std::error::Error;
 use std::fmt::Debug;
 use std::hash::Hash;
@@ -40,7 +42,7 @@ const _: () = {
 };
 
 /// For every place that a buffer can have, and not just for `u64`.
-fn _buffers_and_their_guards_are_owned<T: Copy + Send + Sync + 'static>() {
+fn buffers_and_their_guards_are_owned<T: Copy + Send + Sync + 'static>() {
     fn is_owned<T: Send + Sync + 'static>() {}
 
     is_owned::<Relocatable<T>>();
@@ -51,7 +53,7 @@ fn _buffers_and_their_guards_are_owned<T: Copy + Send + Sync + 'static>() {
     is_owned::<Held<InUse<T>, Moving<T>>>();
 }
 
-fn _futures_are_send<T: Copy + Send + Sync + 'static>(gate: &Gate, buffer: &Relocatable<T>) {
+fn futures_are_send<T: Copy + Send + Sync + 'static>(gate: &Gate, buffer: &Relocatable<T>) {
     fn is_send(_: impl Future + Send) {}
     fn is_spawnable(_: impl Future<Output: Send> + Send + 'static) {}
 

@@ -1,8 +1,8 @@
 //! Limits refuse, and do not wrap.
 
 use crate::support::*;
+use std::mem;
 use std::time::Instant;
-use std::{mem, thread};
 use ticktacktoe::{Gate, Refused, Set, State};
 
 const _: () = assert!(Gate::MAX_TICKS >= 4_000_000);
@@ -48,14 +48,10 @@ fn ticks_are_refused_at_their_limit_and_toes_stay_out() {
         let last = last.try_upgrade().unwrap_err();
 
         // Calls that add before they look push the count past the limit for a moment.
-        thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(|| {
-                    for _ in 0..5 {
-                        assert!(panic_message(|| gate.tick()).contains("MAX_TICKS"));
-                        assert!(gate.try_toe().is_none() && gate.try_exclusive().is_none());
-                    }
-                });
+        on_new_threads(4, || {
+            for _ in 0..5 {
+                assert!(panic_message(|| gate.tick()).contains("MAX_TICKS"));
+                assert!(gate.try_toe().is_none() && gate.try_exclusive().is_none());
             }
         });
         assert!(gate.try_toe_for(BRIEF).is_none());
@@ -99,8 +95,9 @@ fn toes_are_refused_when_every_owner_id_is_taken() {
     in_own_process_for(AGES, || {
         let (gate, other) = (leak(Gate::new()), leak(Gate::new()));
         let last_owner = Visitor::holding(other, Way::Toe);
-        for _ in 1..Gate::MAX_OWNERS {
-            on_another_thread(|| mem::forget(Gate::new().toe()));
+        for leaked in (1..Gate::MAX_OWNERS).step_by(32) {
+            let threads = (Gate::MAX_OWNERS - leaked).min(32);
+            on_new_threads(threads, || mem::forget(Gate::new().toe()));
         }
         assert_past_limit(gate, Way::Toe, "MAX_OWNERS");
         assert_idle(gate);

@@ -27,31 +27,30 @@ fn assert_stranger(gate: &Gate) {
     assert!(gate.try_tick().is_none(), "taken for the owner of {gate:?}");
 }
 
-/// Leaks a toe, then starts `threads` threads one after another.
-fn outlive_a_leak(threads: usize) {
+/// Leaks a toe, then starts `waves` waves of `width` threads.
+fn outlive_a_leak(waves: usize, width: usize) {
     let gate = Gate::new();
     on_another_thread(|| mem::forget(gate.toe()));
-    let ids: HashSet<_> = (0..threads)
-        .map(|_| {
-            on_another_thread(|| {
-                assert_stranger(&gate);
-                own_id()
-            })
-        })
+    let stranger = || {
+        assert_stranger(&gate);
+        own_id()
+    };
+    let ids: HashSet<_> = (0..waves)
+        .flat_map(|_| on_new_threads(width, stranger))
         .collect();
     assert_eq!(gate.state(), State::Toe);
-    assert_eq!(ids.len(), 1, "an exited thread's id is reused");
+    assert!(ids.len() <= width, "an exited thread's id is not reused");
 }
 
 #[test]
 fn a_leaked_toe_is_kept_for_good_while_other_ids_are_reused() {
-    in_own_process(|| outlive_a_leak(500));
+    in_own_process(|| outlive_a_leak(100, 20));
 }
 
 #[test]
 #[ignore = "starts over a million threads"]
 fn a_process_starts_more_threads_than_there_are_ids() {
-    in_own_process_for(AGES, || outlive_a_leak(Gate::MAX_OWNERS + 10_000));
+    in_own_process_for(AGES, || outlive_a_leak(Gate::MAX_OWNERS / 32 + 500, 32));
 }
 
 #[test]
@@ -73,15 +72,13 @@ fn every_leak_keeps_an_id_of_its_own() {
 fn live_threads_have_distinct_ids() {
     const THREADS: usize = 150;
     watched(|| {
-        let all_in = leak(Barrier::new(THREADS));
-        let hold_an_id = move || {
+        let all_in = Barrier::new(THREADS);
+        let ids = HashSet::<_>::from_iter(on_new_threads(THREADS, || {
             let gate = Gate::new();
             let _toe = gate.toe();
             all_in.wait();
             own_id()
-        };
-        let threads: Vec<_> = (0..THREADS).map(|_| thread::spawn(hold_an_id)).collect();
-        let ids: HashSet<_> = threads.into_iter().map(|id| id.join().unwrap()).collect();
+        }));
         assert_eq!(ids.len(), THREADS);
     });
 }
@@ -209,6 +206,6 @@ fn toes_work_in_a_process_that_has_no_pthread_key_left() {
         on_another_thread(|| ()); // std makes its own key.
         // SAFETY: the key is written to a temporary.
         while unsafe { libc::pthread_key_create(&mut 0, None) } == 0 {}
-        outlive_a_leak(20);
+        outlive_a_leak(20, 1);
     });
 }

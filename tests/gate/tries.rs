@@ -45,10 +45,8 @@ fn a_try_never_fails_on_an_idle_gate() {
 #[test]
 fn a_try_tick_never_fails_among_other_ticks() {
     with_gate(|gate| {
-        thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(|| (0..20_000).for_each(|_| gate.try_tick().unwrap().tack()));
-            }
+        on_new_threads(4, || {
+            (0..20_000).for_each(|_| gate.try_tick().unwrap().tack())
         });
     });
 }

@@ -17,6 +17,7 @@ pub use visitor::Visitor;
 pub use waker::{Use, hooked_waker, waker_that};
 pub use way::{Guard, Way};
 
+use std::thread;
 use std::time::Duration;
 use ticktacktoe::{Gate, Relocatable, Tick};
 
@@ -29,6 +30,17 @@ pub const AGES: Duration = Duration::from_secs(3600);
 /// Gives a value to any number of threads.
 pub fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
+}
+
+/// Runs `body` on `count` threads at once, and gives the results once they have all exited.
+pub fn on_new_threads<R: Send>(count: usize, body: impl Fn() -> R + Sync) -> Vec<R> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..count).map(|_| scope.spawn(&body)).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
+    })
 }
 
 /// Runs `body` on a new gate under the watchdog, and checks that it leaves the gate idle.
