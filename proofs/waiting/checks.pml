@@ -1,7 +1,7 @@
 /* What must hold. Nothing here changes what a thread can do, but for `start_watching`. */
 
 /* It need never move again unless another thread wakes it: a timeout or a stray poll is no rescue.
- * A holder must release in the end, but the waiters that it does not exclude cannot wait for that. */
+ * Nor is a release by a holder, which may be a long time coming. */
 #define is_resting(t) (!t.is_waking && (t.at == READY || t.at == IN_LINE && t.status == ASLEEP))
 
 hidden byte tick_holders, toe_holders, counted_in, claimants, resting;
