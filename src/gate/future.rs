@@ -10,7 +10,7 @@ use crate::mode::Mode;
 /// it is first polled, and is never reentrant. It is Send, and does not allocate.
 ///
 /// Dropping one at any point strands nobody. One that is forgotten, or woken and not polled, keeps
-/// its place, so those behind it wait as they would for a leaked guard; a later gate at the same
+/// its place, so those behind it wait as they would for a leaked guard; a new gate at the same
 /// address is not affected. A panic in a waker's `wake` or `drop` is reported by the panic hook and
 /// goes no further.
 ///

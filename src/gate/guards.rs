@@ -181,6 +181,9 @@ impl fmt::Debug for Exclusive<'_> {
 
 /// Notice of a toe to come. While it lives, new ticks wait and toes enter as usual, passing them.
 ///
+/// It can deadlock like any guard: a set that waits for this gate may hold another, so do not wait
+/// for other gates while it lives.
+///
 /// ```
 /// let gate = ticktacktoe::Gate::new();
 /// let in_flight = gate.tick();

@@ -146,7 +146,7 @@ impl Gate {
     #[track_caller]
     pub fn exclusive(&self) -> Exclusive<'_> {
         if !self.enter_idle(NO_OWNER) {
-            expect_entry(self.acquire_contended(Mode::Toe.into(), Patience::Forever));
+            expect_entry(self.acquire_contended(Mode::Toe.into(), Patience::Forever, None));
         }
         // SAFETY: the call has entered.
         unsafe { Exclusive::new(self) }

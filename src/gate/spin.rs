@@ -7,8 +7,14 @@ use crate::ledger::{Site, Waiting};
 use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::sys::Ordering::{Acquire, Relaxed};
+#[cfg(feature = "std")]
+use crate::wait::Alarm;
 use crate::wait::Backoff;
 use crate::word::{Standing, Word};
+
+/// Without `std` there are no sets, and so no alarms.
+#[cfg(not(feature = "std"))]
+type Alarm = core::convert::Infallible;
 
 /// What a spinning thread has written into the word to be served next.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,19 +43,21 @@ impl Gate {
     pub(crate) fn acquire(&self, request: Request, patience: Patience) -> Result<(), Refused> {
         match self.try_enter(request) {
             Err(Refused::WouldBlock) if !matches!(patience, Patience::None) => {
-                self.acquire_contended(request, patience)
+                self.acquire_contended(request, patience, None)
             }
             settled => settled,
         }
     }
 
+    /// The rest of `acquire`, after a refusal. If `alarm` rings, it gives up with `Retired`.
     #[cold]
     #[inline(never)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
-    pub(super) fn acquire_contended(
+    pub(crate) fn acquire_contended(
         &self,
         request: Request,
         patience: Patience,
+        alarm: Option<&Alarm>,
     ) -> Result<(), Refused> {
         if is_own_toe(self.load()) {
             return Err(Refused::WouldBlock);
@@ -58,7 +66,7 @@ impl Gate {
         if patience.has_run_out() {
             return Err(Refused::TimedOut);
         }
-        self.wait(request, Foothold::None, patience)
+        self.wait(request, Foothold::None, patience, alarm)
     }
 
     /// The rest of a blocking tick, which counted itself into `before` and was not admitted.
@@ -70,13 +78,15 @@ impl Gate {
             return Ok(());
         }
         if before.lets_tick_stay() {
-            return self.wait(Mode::Tick.into(), Foothold::Count, Patience::Forever);
+            return self.wait(Mode::Tick.into(), Foothold::Count, Patience::Forever, None);
         }
         // SAFETY: the count is this call's own. A toe may have gone to sleep over it, so it is
         // taken back like any tick.
         unsafe { self.release_tick() };
         match refusal(before, Mode::Tick) {
-            Refused::WouldBlock => self.wait(Mode::Tick.into(), Foothold::None, Patience::Forever),
+            Refused::WouldBlock => {
+                self.wait(Mode::Tick.into(), Foothold::None, Patience::Forever, None)
+            }
             refused => Err(refused),
         }
     }
@@ -88,12 +98,13 @@ impl Gate {
         request: Request,
         mut foothold: Foothold,
         patience: Patience,
+        alarm: Option<&Alarm>,
     ) -> Result<(), Refused> {
         let _waiting = Waiting::thread(&self.word, request.mode, Site::caller());
         if let Some(outcome) = self.spin(request, &mut foothold, patience) {
             return outcome;
         }
-        super::waiter::park(self, request, foothold.standing(), patience)
+        super::waiter::park(self, request, foothold.standing(), patience, alarm)
     }
 
     /// With nowhere to sleep, a waiter spins on, and a toe keeps its claim.
@@ -103,6 +114,7 @@ impl Gate {
         request: Request,
         mut foothold: Foothold,
         patience: Patience,
+        _: Option<&Alarm>,
     ) -> Result<(), Refused> {
         loop {
             if let Some(outcome) = self.spin(request, &mut foothold, patience) {

@@ -19,8 +19,9 @@ use super::{Gate, Patience};
 use crate::ledger::{Site, Waiting};
 use crate::mode::Mode;
 use crate::refused::Refused;
-use crate::wait::Backoff;
+use crate::sys::Parker;
 use crate::wait::queue::{self, Node, Progress, Queue};
+use crate::wait::{Alarm, Backoff};
 use crate::word::{QUEUED, Standing};
 use core::future::poll_fn;
 use core::pin::{Pin, pin};
@@ -28,7 +29,7 @@ use core::task::{Poll, Waker};
 
 /// Why a waiter visits.
 enum Purpose {
-    /// To enter, or else sleep. A thread has no waker.
+    /// To enter, or else sleep. A thread has no waker, unless it has an alarm.
     Wait(Option<Waker>),
     /// To enter, or else time out.
     LastTry,
@@ -121,8 +122,7 @@ impl<'a> Waiter<'a> {
     }
 
     /// Blocks the thread until it is woken, or returns false when `patience` has run out.
-    fn sleep(&self, patience: Patience) -> bool {
-        let parker = &self.node.parker;
+    fn sleep(&self, parker: &Parker, patience: Patience) -> bool {
         let mut backoff = Backoff::steady();
         while !parker.is_notified() {
             if patience.has_run_out() {
@@ -146,26 +146,31 @@ impl Drop for Waiter<'_> {
     }
 }
 
-/// Waits in the queue as a thread.
+/// Waits in the queue as a thread. If `alarm` rings, it gives up with `Retired`.
 pub(super) fn park(
     gate: &Gate,
     request: Request,
     standing: Standing,
     patience: Patience,
+    alarm: Option<&Alarm>,
 ) -> Result<(), Refused> {
     #[cfg(feature = "timings")]
     let _stage = crate::timings::stage(crate::timings::PARK);
     let mut waiter = pin!(Waiter::new(gate, request, standing));
-    let mut purpose = Purpose::Wait(None);
+    let mut has_time = true;
     loop {
+        let purpose = match alarm.map(Alarm::arm) {
+            Some(None) => {
+                let _ = waiter.as_mut().visit(Purpose::Cancel);
+                return Err(Refused::Retired);
+            }
+            waker if has_time => Purpose::Wait(waker.flatten()),
+            _ => Purpose::LastTry,
+        };
         if let Poll::Ready(outcome) = waiter.as_mut().visit(purpose) {
             return outcome;
         }
-        purpose = if waiter.sleep(patience) {
-            Purpose::Wait(None)
-        } else {
-            Purpose::LastTry
-        };
+        has_time = waiter.sleep(alarm.map_or(&waiter.node.parker, Alarm::parker), patience);
     }
 }
 

@@ -7,6 +7,7 @@ use crate::ledger::Site;
 use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::set::{Held, Member, SetGuard, sealed};
+use crate::wait::Alarm;
 use std::sync::Arc;
 
 impl<T: Copy + Send + Sync + 'static> Member for Relocatable<T> {
@@ -17,6 +18,14 @@ impl<T: Copy + Send + Sync + 'static> Member for Relocatable<T> {
 impl<T: Copy + Send + Sync + 'static> sealed::Member<InUse<T>, Moving<T>> for Relocatable<T> {
     fn gate(&self, _: sealed::Key) -> &Gate {
         &self.0.gate
+    }
+
+    fn watch(&self, alarm: &Alarm, _: sealed::Key) {
+        self.0.retirement.watch(alarm);
+    }
+
+    fn unwatch(&self, alarm: &Alarm, _: sealed::Key) {
+        self.0.retirement.unwatch(alarm);
     }
 
     fn admit_all<'a>(all: impl Iterator<Item = &'a Self>, _: sealed::Key) -> Result<(), Refused> {

@@ -250,6 +250,9 @@ impl<T: Copy + Send + Sync + 'static> Relocatable<T> {
     #[must_use]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn schedule_toe(&self) -> Option<ScheduledMove<T>> {
+        if self.is_retired() {
+            return None;
+        }
         let record = self.0.gate.schedule(Site::caller())?;
         // SAFETY: the schedule has just been set.
         Some(unsafe { ScheduledMove::new(Arc::clone(&self.0), record) })

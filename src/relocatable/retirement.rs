@@ -7,6 +7,7 @@
 use crate::refused::Refused;
 use crate::sys::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::sys::{AtomicU64, Lock};
+use crate::wait::Alarm;
 
 const RETIRED: u64 = 1;
 const GUARD: u64 = 2;
@@ -18,14 +19,23 @@ pub(super) struct Retirement<T> {
     /// guard, so it reaches zero once.
     state: AtomicU64,
     /// `RETIRED` is set under this lock. No user code runs under it.
-    clean_up: Lock<Option<CleanUp<T>>>,
+    pending: Lock<Pending<T>>,
+}
+
+struct Pending<T> {
+    clean_up: Option<CleanUp<T>>,
+    /// The waiting sets that have this buffer as a member.
+    alarms: Vec<Alarm>,
 }
 
 impl<T> Retirement<T> {
     pub(super) fn new() -> Self {
         Self {
             state: AtomicU64::new(0),
-            clean_up: Lock::new(None),
+            pending: Lock::new(Pending {
+                clean_up: None,
+                alarms: Vec::new(),
+            }),
         }
     }
 
@@ -48,7 +58,7 @@ impl<T> Retirement<T> {
     where
         T: 'a,
     {
-        let locked: Vec<_> = all.map(|each| (each, each.clean_up.lock())).collect();
+        let locked: Vec<_> = all.map(|each| (each, each.pending.lock())).collect();
         if locked.iter().any(|(each, _)| each.is_retired()) {
             return Err(Refused::Retired);
         }
@@ -67,24 +77,44 @@ impl<T> Retirement<T> {
         // AcqRel: pairs with itself and with `retire`, so that the clean-up comes after the work
         // of every guard.
         let was_last = self.state.fetch_sub(GUARD, AcqRel) == GUARD | RETIRED;
-        was_last.then(|| self.clean_up.lock().take()).flatten()
+        was_last
+            .then(|| self.pending.lock().clean_up.take())
+            .flatten()
+    }
+
+    /// Has `alarm` ring if the buffer is retired, now or before [`unwatch`](Self::unwatch).
+    pub(super) fn watch(&self, alarm: &Alarm) {
+        let mut pending = self.pending.lock();
+        if self.is_retired() {
+            alarm.ring();
+        } else {
+            pending.alarms.push(alarm.clone());
+        }
+    }
+
+    pub(super) fn unwatch(&self, alarm: &Alarm) {
+        self.pending.lock().alarms.retain(|each| !each.is(alarm));
     }
 
     /// Retires the buffer. Gives `clean_up` back if there is no guard to leave it to.
     pub(super) fn retire(&self, clean_up: CleanUp<T>) -> Result<Option<CleanUp<T>>, Refused> {
-        let mut slot = self.clean_up.lock();
+        let mut pending = self.pending.lock();
         // Acquire: pairs with `remove_guard`, for the guards that have left already.
-        match self.state.fetch_or(RETIRED, Acquire) {
-            0 => Ok(Some(clean_up)),
-            state if state & RETIRED == 0 => {
-                *slot = Some(clean_up);
-                Ok(None)
-            }
-            _ => {
-                // The unused closure's captures are dropped outside the lock.
-                drop(slot);
-                Err(Refused::Retired)
-            }
+        let before = self.state.fetch_or(RETIRED, Acquire);
+        if before & RETIRED != 0 {
+            // The unused closure's captures are dropped outside the lock.
+            drop(pending);
+            return Err(Refused::Retired);
         }
+        let due = if before == 0 {
+            Some(clean_up)
+        } else {
+            pending.clean_up = Some(clean_up);
+            None
+        };
+        let alarms = core::mem::take(&mut pending.alarms);
+        drop(pending);
+        alarms.iter().for_each(Alarm::ring);
+        Ok(due)
     }
 }

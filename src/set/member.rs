@@ -5,6 +5,7 @@ use crate::gate::{Exclusive, Gate, Tick};
 use crate::ledger::Site;
 use crate::mode::Mode;
 use crate::refused::Refused;
+use crate::wait::Alarm;
 
 /// A member of a [`Set`](super::Set): `&Gate` or `Relocatable<T>`. The trait is sealed.
 ///
@@ -24,7 +25,7 @@ pub trait Member: sealed::Member<Self::Tick, Self::Toe> {
 }
 
 pub(crate) mod sealed {
-    use super::{Gate, Held, Mode, Refused, Site};
+    use super::{Alarm, Gate, Held, Mode, Refused, Site};
 
     /// Only this crate can make one, and so only it can call the methods below.
     #[derive(Debug)]
@@ -32,6 +33,11 @@ pub(crate) mod sealed {
 
     pub trait Member<Tick, Toe> {
         fn gate(&self, _: Key) -> &Gate;
+
+        /// Has `alarm` ring if this member is retired, now or before `unwatch`.
+        fn watch(&self, _alarm: &Alarm, _: Key) {}
+
+        fn unwatch(&self, _alarm: &Alarm, _: Key) {}
 
         /// The last step that can fail. `all` are entered, distinct and in order of address.
         fn admit_all<'a>(all: impl Iterator<Item = &'a Self>, _: Key) -> Result<(), Refused>

@@ -15,6 +15,7 @@ use crate::gate::{Gate, Patience, expect_entry};
 use crate::ledger::Site;
 use crate::mode::Mode;
 use crate::refused::Refused;
+use crate::wait::Alarm;
 use crate::word::RETIRED;
 use sealed::Member as _;
 use std::time::{Duration, Instant};
@@ -24,9 +25,9 @@ const KEY: sealed::Key = sealed::Key(());
 /// Gates or `Relocatable`s to take together, such as a kernel's operands.
 ///
 /// Taking them one by one can deadlock even with ticks alone, because a waiting toe holds back new
-/// ticks. A set cannot, as long as its caller holds no other guard. Members come in any order and
-/// may repeat; a repeated one is taken once, in the stronger mode. Toes are never reentrant.
-/// Acquiring takes O(n log n) time, and allocates.
+/// ticks. A set cannot, as long as its caller holds no other guard, a schedule included. Members
+/// come in any order and may repeat; a repeated one is taken once, in the stronger mode. Toes are
+/// never reentrant. Acquiring takes O(n log n) time, and allocates.
 ///
 /// ```
 /// use ticktacktoe::{Gate, Mode, Set};
@@ -42,8 +43,8 @@ const KEY: sealed::Key = sealed::Key(());
 /// # Errors
 ///
 /// A call fails as its first refused member does, and then holds nothing. It never runs a retired
-/// member's clean-up, nor delays one. A set that is waiting for one member learns that *another*
-/// was retired only when that wait ends.
+/// member's clean-up, nor delays one. A set that waits wakes with [`Refused::Retired`] when any of
+/// its members is retired.
 #[derive(Clone, Debug)]
 #[must_use = "a set holds nothing until it is acquired"]
 pub struct Set<M> {
@@ -95,7 +96,7 @@ impl<M: Member> Set<M> {
     }
 
     /// Takes every member if that needs no waiting. Other threads may see it hold some of them for
-    /// a moment before it fails.
+    /// a moment before it fails. For `Relocatable`s it takes a short lock on each, as `retire` does.
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_acquire(&self) -> Result<SetGuard<M>, Refused> {
         self.acquire_within(Patience::None)
@@ -127,10 +128,17 @@ impl<M: Member> Set<M> {
 
         // Plain gate guards until nothing can fail, so that giving up runs no clean-up.
         let site = Site::caller();
+        let mut watch = None;
         let mut entered = Vec::with_capacity(members.len());
         for (member, mode) in in_order() {
             let gate: &Gate = member.gate(KEY);
-            gate.acquire(mode.into(), patience)?;
+            match gate.try_enter(mode.into()) {
+                Err(Refused::WouldBlock) if !matches!(patience, Patience::None) => {
+                    let watch = watch.get_or_insert_with(|| Watch::new(&members));
+                    gate.acquire_contended(mode.into(), patience, Some(&watch.alarm))?;
+                }
+                settled => settled?,
+            }
             // SAFETY: the call has entered in this mode.
             entered.push(unsafe { gate.guard(mode, site, KEY) });
         }
@@ -148,6 +156,30 @@ impl<M: Member> Set<M> {
             .map(|&(member, mode)| unsafe { member.guard(mode, site, KEY) });
         let guards = guards.collect();
         Ok(SetGuard { guards, slots })
+    }
+}
+
+/// While this lives, its alarm rings if any member is retired. Only a set that waits needs one.
+struct Watch<'a, M: Member> {
+    members: &'a [(&'a M, Mode)],
+    alarm: Alarm,
+}
+
+impl<'a, M: Member> Watch<'a, M> {
+    fn new(members: &'a [(&'a M, Mode)]) -> Self {
+        let alarm = Alarm::new();
+        for (member, _) in members {
+            member.watch(&alarm, KEY);
+        }
+        Self { members, alarm }
+    }
+}
+
+impl<M: Member> Drop for Watch<'_, M> {
+    fn drop(&mut self) {
+        for (member, _) in self.members {
+            member.unwatch(&self.alarm, KEY);
+        }
     }
 }
 

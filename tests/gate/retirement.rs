@@ -314,3 +314,26 @@ fn of_two_racing_retirements_exactly_one_cleans_up() {
         assert!(freed.try_iter().eq(0..ROUNDS));
     });
 }
+
+#[test]
+fn a_waiting_set_wakes_whichever_member_is_retired() {
+    watched(|| {
+        // Every pair, so that the retired one is before, at and after the busy one by address.
+        for (busy, retired) in (0..3).flat_map(|busy| (0..3).map(move |retired| (busy, retired))) {
+            let buffers = [0, 1, 2].map(Relocatable::new);
+            let moving = buffers[busy].relocate().unwrap();
+            let set = ticktacktoe::Set::ticks(buffers.clone());
+            let waiter = std::thread::spawn(move || set.acquire().map(drop));
+            wait_until("the set parks", || buffers[busy].waiting_ticks() == 1);
+
+            buffers[retired].retire(drop).unwrap();
+            assert_eq!(waiter.join().unwrap(), Err(Refused::Retired));
+            assert!(
+                buffers
+                    .iter()
+                    .all(|each| each.ticks() + each.waiting_ticks() == 0)
+            );
+            drop(moving);
+        }
+    });
+}
