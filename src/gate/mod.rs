@@ -56,13 +56,17 @@ use core::fmt;
 ///   holders to release, woken futures to be polled, and no [`Scheduled`] to live.
 /// - **Try means try.** `try_tick`, `try_toe` and `try_exclusive` are lock-free, never fail on an
 ///   idle gate, and write nothing to the gate when they fail. Uncontended entries and releases are
-///   lock-free too. Waking a sleeper takes a short queue lock.
-/// - **Waiting** spins for a few microseconds, yields a bounded number of times, then sleeps until woken.
+///   lock-free too. Waking a sleeper takes a short queue lock, and a thread's first reentrant toe
+///   registers an exit hook with the C library.
+/// - **Waiting** spins for a few microseconds, yields briefly unless it has a deadline, then
+///   sleeps until woken.
 /// - **No call uses the global allocator**, so a gate can guard one. A release never waits for a
 ///   holder, and does not touch the gate once it has let the next holder in.
 /// - **No poisoning.** Guards release on unwind.
 ///
-/// All-zero bytes are an idle gate. It works within one process only.
+/// All-zero bytes are an idle gate. It works within one process only. Without the `std` feature
+/// there is no queue: waiters spin, in no order. The repository's `docs/platforms.md` lists what
+/// other platforms cannot keep.
 #[repr(transparent)]
 pub struct Gate {
     word: AtomicU64,

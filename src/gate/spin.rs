@@ -144,7 +144,12 @@ impl Gate {
                 return Some(outcome);
             }
             let has_waited = match foothold {
-                Foothold::None => backoff.snooze(),
+                // A yield can cost a whole time slice, which a deadline cannot spare. After one
+                // that did, a last spin still saves most calls from sleeping.
+                Foothold::None if matches!(patience, Patience::Forever) => {
+                    backoff.snooze() || next_in.spin()
+                }
+                Foothold::None => backoff.spin(),
                 Foothold::Count | Foothold::Claim => next_in.spin(),
             };
             if has_waited && !patience.has_run_out() {
@@ -201,10 +206,13 @@ impl Gate {
 
 /// Whether `word` shows a toe that this thread owns.
 #[inline]
+#[cfg_attr(not(feature = "std"), allow(unused_variables))]
 pub(super) fn is_own_toe(word: Word) -> bool {
+    // The thread-local is left alone unless it must be read: where the platform has no native ones,
+    // a thread's first use of it allocates.
     #[cfg(feature = "std")]
-    let me = crate::owner::current();
-    #[cfg(not(feature = "std"))]
-    let me = crate::word::NO_OWNER;
-    word.is_owned_by(me)
+    if word.has(crate::word::OWNER) {
+        return word.is_owned_by(crate::owner::current());
+    }
+    false
 }

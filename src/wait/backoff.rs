@@ -12,6 +12,10 @@ const LONGEST_GAP: u32 = 16;
 /// count, because one PAUSE takes 3 to 90 ns depending on the processor.
 #[cfg(feature = "std")]
 const SPIN_TIME: Duration = Duration::from_micros(4);
+/// How long to go on yielding: enough for a crowd of waiters to pass the CPU round to a holder, and
+/// less than a time slice, so that the first yield which is lost to other work is the last.
+#[cfg(feature = "std")]
+const YIELD_TIME: Duration = Duration::from_micros(500);
 /// Gaps before the clock is first read. Most waits behind a short hold end within them, and a
 /// reading costs as much as such a hold.
 #[cfg(feature = "std")]
@@ -23,8 +27,9 @@ const SPIN_ROUNDS: u32 = 16;
 /// Waiting for a loop that polls: spin, then yield, then report that it is time to park.
 ///
 /// The gaps between polls grow, so that waiters keep off the cache line they wait for. Spinning
-/// lasts a few microseconds by the clock, and is skipped on one CPU. Without the `std` feature it
-/// lasts a fixed number of rounds, and there is no yielding.
+/// lasts a few microseconds by the clock, and is skipped on one CPU. Yielding stops after half a
+/// millisecond. Without the `std` feature, spinning lasts a fixed number of rounds and there is no
+/// yielding.
 ///
 /// ```
 /// use std::sync::atomic::{AtomicBool, Ordering};
@@ -94,16 +99,7 @@ impl Backoff {
     /// Waits a little, by spinning at first and then by yielding. Returns false, at once, when it
     /// is time to park.
     pub fn snooze(&mut self) -> bool {
-        if self.spin() {
-            return true;
-        }
-        if self.yields_left == 0 {
-            return false;
-        }
-        self.yields_left -= 1;
-        #[cfg(feature = "std")]
-        sys::yield_now();
-        true
+        self.spin() || self.try_yield()
     }
 
     /// Whether spinning and yielding are used up.
@@ -118,12 +114,34 @@ impl Backoff {
     }
 
     #[cfg(feature = "std")]
-    fn is_out_of_time(&mut self) -> bool {
-        if self.rounds < UNTIMED_ROUNDS {
+    fn try_yield(&mut self) -> bool {
+        if self.yields_left == sys::YIELDS {
+            self.started = None;
+        }
+        if self.yields_left == 0 || self.elapsed() >= YIELD_TIME {
+            self.yields_left = 0;
             return false;
         }
+        self.yields_left -= 1;
+        sys::yield_now();
+        true
+    }
+
+    #[cfg(not(feature = "std"))]
+    fn try_yield(&self) -> bool {
+        false
+    }
+
+    /// The time since the first call in this phase.
+    #[cfg(feature = "std")]
+    fn elapsed(&mut self) -> Duration {
         let now = sys::now();
-        now.duration_since(*self.started.get_or_insert(now)) >= SPIN_TIME
+        now.duration_since(*self.started.get_or_insert(now))
+    }
+
+    #[cfg(feature = "std")]
+    fn is_out_of_time(&mut self) -> bool {
+        self.rounds >= UNTIMED_ROUNDS && self.elapsed() >= SPIN_TIME
     }
 
     #[cfg(not(feature = "std"))]

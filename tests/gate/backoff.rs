@@ -56,3 +56,14 @@ fn a_reset_starts_it_again_and_leaves_a_clone_alone() {
         assert!(snoozes_left(&mut backoff) > 0);
     });
 }
+
+#[test]
+fn a_yield_that_loses_a_time_slice_is_the_last() {
+    watched(|| {
+        let mut backoff = Backoff::new();
+        while backoff.spin() {}
+        assert!(backoff.snooze());
+        thread::sleep(BRIEF);
+        assert!(!backoff.snooze() && backoff.should_park());
+    });
+}
