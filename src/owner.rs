@@ -48,7 +48,9 @@ fn take_id() -> Option<usize> {
     })
 }
 
-/// One thread's id. It has no destructor, so it can be used to the thread's very end.
+/// One thread's id. It has no destructor, so it can be used to the thread's very end. On a
+/// platform without native thread-locals it may still be replaced by a new one in the thread's last
+/// destructors. The old id is then kept for good, and its guards must not trust the new count.
 struct Local {
     /// The id in place in the word, or `NO_OWNER`.
     owner: Cell<u64>,
@@ -145,7 +147,10 @@ impl Owner {
     #[inline(always)]
     pub(crate) fn end_after(self, release: impl FnOnce(u64, bool)) {
         let this = ManuallyDrop::new(self);
-        release(this.bits, LOCAL.with(|local| local.uses.get() == 1));
+        release(
+            this.bits,
+            LOCAL.with(|local| local.owner.get() == this.bits && local.uses.get() == 1),
+        );
         drop(ManuallyDrop::into_inner(this));
     }
 }
@@ -154,6 +159,9 @@ impl Drop for Owner {
     #[inline(always)]
     fn drop(&mut self) {
         LOCAL.with(|local| {
+            if local.owner.get() != self.bits {
+                return;
+            }
             local.uses.set(local.uses.get() - 1);
             if local.is_exiting.get() {
                 local.give_back_if_unused();

@@ -19,7 +19,7 @@ mod platform {
     #[cfg(not(any(target_arch = "riscv32", target_arch = "x86_64")))]
     type Field = c_long;
     #[cfg(target_arch = "riscv32")]
-    const FUTEX: c_long = libc::SYS_futex_time64;
+    const FUTEX: c_long = 422; // futex_time64
     #[cfg(not(target_arch = "riscv32"))]
     const FUTEX: c_long = libc::SYS_futex;
 

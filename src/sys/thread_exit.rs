@@ -24,7 +24,11 @@ impl ExitHook {
 
 /// Platforms with a table of per-thread values whose destructors run while `#[thread_local]`
 /// memory is still there.
-#[cfg(any(target_os = "linux", target_os = "freebsd", windows))]
+#[cfg(any(
+    all(target_os = "linux", not(target_env = "ohos")),
+    target_os = "freebsd",
+    all(windows, target_env = "msvc")
+))]
 mod platform {
     use super::ExitHook;
     use core::ffi::c_void;
@@ -55,6 +59,7 @@ mod platform {
             if key != NONE {
                 return Some(key);
             }
+            table::keep_loaded();
             let new = table::create()?;
             if self.0.compare_exchange(NONE, new, AcqRel, Acquire).is_err() {
                 // SAFETY: no other thread has seen this key.
@@ -81,6 +86,24 @@ mod platform {
         unsafe extern "C" fn destructor(value: *mut c_void) {
             // SAFETY: `Key::arm` stored the value.
             unsafe { super::run(value) }
+        }
+
+        /// Pins the shared library that holds this code, if one does. Unloaded, it would leave its
+        /// threads to call a destructor that is gone.
+        pub(super) fn keep_loaded() {
+            // musl never unloads, and a static program has no loader.
+            #[cfg(not(any(target_env = "musl", target_feature = "crt-static")))]
+            // SAFETY: `dladdr` fills `info` when it succeeds, and RTLD_NOLOAD runs no code.
+            unsafe {
+                let mut info: libc::Dl_info = core::mem::zeroed();
+                let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+                if libc::dladdr(destructor as *const c_void, &mut info) != 0
+                    && libc::dlopen(info.dli_fname, flags).is_null()
+                {
+                    // The main program cannot be opened by name, and needs no pin.
+                    libc::dlerror();
+                }
+            }
         }
 
         pub(super) fn create() -> Option<usize> {
@@ -110,6 +133,15 @@ mod platform {
             fn FlsAlloc(destructor: unsafe extern "system" fn(*const c_void)) -> u32;
             fn FlsSetValue(key: u32, value: *const c_void) -> i32;
             fn FlsFree(key: u32) -> i32;
+            fn GetModuleHandleExW(flags: u32, name: *const c_void, module: *mut usize) -> i32;
+        }
+
+        /// Pins the DLL that holds this code, so that it outlasts the threads that will call it.
+        pub(super) fn keep_loaded() {
+            const PIN: u32 = 1;
+            const FROM_ADDRESS: u32 = 4;
+            // SAFETY: with FROM_ADDRESS the name is any address in the module.
+            unsafe { GetModuleHandleExW(PIN | FROM_ADDRESS, destructor as *const c_void, &mut 0) };
         }
 
         unsafe extern "system" fn destructor(value: *const c_void) {
@@ -168,10 +200,10 @@ mod platform {
 
 /// Elsewhere there is no hook, and callers give back what they borrowed after each use.
 #[cfg(not(any(
-    target_os = "linux",
+    all(target_os = "linux", not(target_env = "ohos")),
     target_os = "freebsd",
-    target_vendor = "apple",
-    windows
+    all(windows, target_env = "msvc"),
+    target_vendor = "apple"
 )))]
 mod platform {
     use super::ExitHook;
