@@ -13,6 +13,12 @@ use core::mem::ManuallyDrop;
 
 const _: () = assert!(sys::OWNER_IDS as u64 <= MAX_OWNER + 1);
 
+/// Where thread-locals are known to outlast every destructor. Checking costs a toe a tenth more.
+const LOCALS_LAST: bool = cfg!(any(
+    all(target_os = "linux", not(target_env = "ohos")),
+    all(windows, target_env = "msvc")
+));
+
 const GROUP: usize = u64::BITS as usize;
 const GROUPS: usize = sys::OWNER_IDS.div_ceil(GROUP);
 
@@ -74,6 +80,12 @@ static AT_EXIT: ExitHook = ExitHook::new(|| {
 });
 
 impl Local {
+    /// Whether `uses` counts the guards of `owner`, which it does unless this is a replacement.
+    #[inline(always)]
+    fn counts(&self, owner: u64) -> bool {
+        LOCALS_LAST || self.owner.get() == owner
+    }
+
     #[cold]
     fn take(&self) -> Option<u64> {
         self.owner.set((take_id()? as u64) << OWNER_SHIFT);
@@ -149,7 +161,7 @@ impl Owner {
         let this = ManuallyDrop::new(self);
         release(
             this.bits,
-            LOCAL.with(|local| local.owner.get() == this.bits && local.uses.get() == 1),
+            LOCAL.with(|local| local.counts(this.bits) && local.uses.get() == 1),
         );
         drop(ManuallyDrop::into_inner(this));
     }
@@ -159,7 +171,7 @@ impl Drop for Owner {
     #[inline(always)]
     fn drop(&mut self) {
         LOCAL.with(|local| {
-            if local.owner.get() != self.bits {
+            if !local.counts(self.bits) {
                 return;
             }
             local.uses.set(local.uses.get() - 1);

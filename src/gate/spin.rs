@@ -137,7 +137,8 @@ impl Gate {
     ) -> Option<Result<(), Refused>> {
         #[cfg(feature = "timings")]
         let _stage = crate::timings::stage(crate::timings::SPIN);
-        let (mut backoff, mut next_in) = (Backoff::new(), Backoff::steady());
+        let (mut backoff, mut last, mut next_in) =
+            (Backoff::new(), Backoff::new(), Backoff::steady());
         let mut may_take_foothold = true;
         loop {
             if let Some(outcome) = self.attempt(request, foothold, may_take_foothold) {
@@ -147,7 +148,7 @@ impl Gate {
                 // A yield can cost a whole time slice, which a deadline cannot spare. After one
                 // that did, a last spin still saves most calls from sleeping.
                 Foothold::None if matches!(patience, Patience::Forever) => {
-                    backoff.snooze() || next_in.spin()
+                    backoff.snooze() || last.spin()
                 }
                 Foothold::None => backoff.spin(),
                 Foothold::Count | Foothold::Claim => next_in.spin(),
