@@ -1,0 +1,48 @@
+//! The library's own source files, compiled over a model `sys` and run under loom and shuttle.
+//!
+//! - `sys` has the items of the library's `sys`, built on `model`.
+//! - `model` runs a scenario under either checker.
+//! - `scenarios` says what to run.
+//!
+//! docs/verification.md has the commands.
+
+mod model;
+mod runner;
+mod scenarios;
+mod sys;
+
+// The library's modules, at the paths by which they know one another.
+#[allow(unused)]
+#[path = "../src/gate/mod.rs"]
+mod gate;
+#[allow(unused)]
+#[path = "../src/ledger/off.rs"]
+mod ledger;
+#[allow(unused)]
+#[path = "../src/lock_api.rs"]
+mod lock_api;
+#[allow(unused)]
+#[path = "../src/mode.rs"]
+mod mode;
+#[allow(unused)]
+#[path = "../src/owner.rs"]
+mod owner;
+#[allow(unused)]
+#[path = "../src/refused.rs"]
+mod refused;
+#[allow(unused)]
+#[path = "../src/relocatable/mod.rs"]
+mod relocatable;
+#[allow(unused)]
+#[path = "../src/set/mod.rs"]
+mod set;
+#[allow(unused)]
+#[path = "../src/wait/mod.rs"]
+mod wait;
+#[allow(unused)]
+#[path = "../src/word.rs"]
+mod word;
+
+fn main() -> std::process::ExitCode {
+    runner::run(scenarios::suites)
+}

@@ -1,0 +1,84 @@
+//! A 64-bit atomic of the running checker.
+
+use super::execution::{Checker, execution};
+use std::panic::Location;
+use std::sync::atomic::Ordering;
+
+/// There is no plain store. loom lets one that races a swap give an impossible outcome, so code
+/// that has one does not compile here.
+#[derive(Clone, Copy)]
+pub(crate) enum Access {
+    Load,
+    Swap(u64),
+    Add(u64),
+    And(u64),
+    Or(u64),
+    /// The expected value, the new one, and the ordering of a failure.
+    CompareExchange(u64, u64, Ordering),
+}
+
+pub(crate) enum Atomic {
+    Loom(loom::sync::atomic::AtomicU64),
+    Shuttle(Box<shuttle::sync::atomic::AtomicU64>),
+}
+
+/// The two checkers' atomics have the same methods, and no trait in common.
+macro_rules! apply {
+    ($atomic:expr, $access:expr, $ordering:expr) => {
+        match $access {
+            Access::Load => $atomic.load($ordering),
+            Access::Swap(value) => $atomic.swap(value, $ordering),
+            Access::Add(value) => $atomic.fetch_add(value, $ordering),
+            Access::And(value) => $atomic.fetch_and(value, $ordering),
+            Access::Or(value) => $atomic.fetch_or(value, $ordering),
+            Access::CompareExchange(expected, new, failure) => $atomic
+                .compare_exchange(expected, new, $ordering, failure)
+                .unwrap_or_else(|found| found),
+        }
+    };
+}
+
+impl Atomic {
+    pub(crate) fn new(value: u64) -> Self {
+        let execution = execution();
+        if execution.checker == Checker::Shuttle {
+            return Self::Shuttle(Box::new(value.into()));
+        }
+        let atomic = if execution.is_exploring.get() {
+            assert_eq!(value, 0, "use this atomic once before the scope");
+            let spare = execution.spare_atomics.borrow_mut().pop();
+            spare.expect("use some atomics once before the scope, or raise SPARE_ATOMICS")
+        } else {
+            value.into()
+        };
+        Self::Loom(atomic)
+    }
+
+    /// Returns the value that it found.
+    #[track_caller]
+    pub(crate) fn access(&self, access: Access, ordering: Ordering) -> u64 {
+        let execution = execution();
+        let found = match self {
+            Self::Loom(atomic) => match access {
+                Access::Load => execution.read(|| atomic.load(ordering)),
+                _ => execution.write(|| apply!(atomic, access, ordering)),
+            },
+            Self::Shuttle(atomic) => apply!(atomic, access, ordering),
+        };
+        let what = match access {
+            Access::Load => "loads",
+            Access::CompareExchange(expected, ..) if found != expected => "fails a CAS on",
+            _ => "updates",
+        };
+        execution.record(what, Some(Location::caller()), found);
+        found
+    }
+}
+
+pub(crate) fn fence(ordering: Ordering) {
+    let execution = execution();
+    match execution.checker {
+        Checker::Loom => execution.write(|| loom::sync::atomic::fence(ordering)),
+        Checker::Shuttle => shuttle::sync::atomic::fence(ordering),
+    }
+}

@@ -1,0 +1,67 @@
+//! A shuttle scheduler that tries every order of steps and every choice, with no reduction.
+//!
+//! shuttle's own depth-first scheduler does not branch on choices, so it would never see a timeout.
+
+use shuttle::scheduler::{Schedule, Scheduler, Task, TaskId};
+
+pub(super) struct Dfs {
+    limit: usize,
+    executions: usize,
+    /// For each branch of the current execution, the way taken and how many there are.
+    path: Vec<(usize, usize)>,
+    depth: usize,
+    /// Tasks are numbered as they are spawned. Those from here up have not run yet.
+    first_new_task: usize,
+}
+
+impl Dfs {
+    /// It stops after `limit` executions, so a search with fewer was complete.
+    pub(super) fn new(limit: usize) -> Self {
+        Self {
+            limit,
+            executions: 0,
+            path: Vec::new(),
+            depth: 0,
+            first_new_task: 0,
+        }
+    }
+
+    fn branch(&mut self, ways: usize) -> usize {
+        if self.depth == self.path.len() {
+            self.path.push((0, ways));
+        }
+        let (taken, ways_before) = self.path[self.depth];
+        assert_eq!(ways, ways_before, "the scenario is not deterministic");
+        self.depth += 1;
+        taken
+    }
+}
+
+impl Scheduler for Dfs {
+    fn new_execution(&mut self) -> Option<Schedule> {
+        if self.executions > 0 {
+            let open = |&(taken, ways): &(usize, usize)| taken + 1 < ways;
+            let last_open = self.path.iter().rposition(open)?;
+            self.path.truncate(last_open + 1);
+            self.path[last_open].0 += 1;
+        }
+        self.executions += 1;
+        (self.depth, self.first_new_task) = (0, 0);
+        (self.executions <= self.limit).then(|| Schedule::new(0))
+    }
+
+    fn next_task(&mut self, runnable: &[&Task], _: Option<TaskId>, _: bool) -> Option<TaskId> {
+        // The main thread only starts and awaits the others, and a new thread stops before its
+        // first shared step. Running either at once loses no order.
+        let ids = || runnable.iter().map(|task| usize::from(task.id()));
+        if let Some(id) = ids().find(|&id| id == 0 || id >= self.first_new_task) {
+            self.first_new_task = self.first_new_task.max(id + 1);
+            return Some(id.into());
+        }
+        Some(runnable[self.branch(runnable.len())].id())
+    }
+
+    fn next_u64(&mut self) -> u64 {
+        self.branch(2) as u64
+    }
+}

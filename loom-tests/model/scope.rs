@@ -1,0 +1,193 @@
+//! The threads of an execution.
+
+use super::Signal;
+use super::execution::{Checker, Execution, execution};
+use crate::owner::Owner;
+use std::cell::{Cell, RefCell};
+use std::marker::PhantomData;
+use std::time::Duration;
+
+/// How many atomics can have their first use inside the scope.
+const SPARE_ATOMICS: usize = 4;
+/// In words. Enough for an unoptimised build to report a panic.
+const LOOM_STACK: usize = 0x8000;
+
+type Task = Box<dyn FnOnce()>;
+
+/// Starts threads that may borrow from outside the scope.
+pub(crate) struct Scope<'scope, 'env: 'scope> {
+    /// The main thread's threads, by index, which start together.
+    waiting: RefCell<Vec<(usize, Task)>>,
+    /// The threads that got their owner id beforehand, and give it back afterwards.
+    owners: RefCell<Vec<usize>>,
+    loom_threads: RefCell<Vec<(usize, loom::thread::JoinHandle<()>)>>,
+    running: Cell<usize>,
+    all_done: Signal,
+    _invariant: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+/// Runs the threads that `spawn_all` spawns, in every order, and returns when all have ended. Under
+/// loom there can be four.
+pub(crate) fn scope<'env>(spawn_all: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)) {
+    let scope = Scope {
+        waiting: RefCell::default(),
+        owners: RefCell::default(),
+        loom_threads: RefCell::default(),
+        running: Cell::new(0),
+        all_done: Signal::default(),
+        _invariant: PhantomData,
+    };
+    spawn_all(&scope);
+
+    let execution = execution();
+    let is_loom = execution.checker == Checker::Loom;
+    if is_loom {
+        let spares = (0..SPARE_ATOMICS).map(|_| 0.into());
+        execution.spare_atomics.borrow_mut().extend(spares);
+        execution.choices.make_coins();
+    }
+    execution.is_exploring.set(true);
+    for (index, task) in scope.waiting.take() {
+        scope.start(&execution, index, task);
+    }
+    if is_loom {
+        execution.choices.toss_coins();
+        loom::explore();
+    }
+    scope.all_done.wait_unrecorded();
+
+    for (index, thread) in scope.loom_threads.take() {
+        execution.threads.borrow()[index].may_end.set();
+        thread.join().expect("a panic ends the process");
+    }
+    for index in scope.owners.take() {
+        act_as(&execution, index, run_exit_hooks);
+    }
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Starts a thread, which runs its exit hooks as it ends.
+    pub(crate) fn spawn(&'scope self, task: impl FnOnce() + 'scope) {
+        self.add(move || {
+            task();
+            run_exit_hooks();
+        });
+    }
+
+    /// Starts a thread that has its owner id already, and keeps it until the scope ends. That
+    /// leaves the id table out of the search, for scenarios that are about something else.
+    pub(crate) fn spawn_with_id(&'scope self, task: impl FnOnce() + 'scope) {
+        let execution = execution();
+        assert!(!execution.is_exploring.get(), "for the main thread only");
+        let index = self.add(task);
+        act_as(&execution, index, || drop(Owner::new()));
+        self.owners.borrow_mut().push(index);
+    }
+
+    fn add(&'scope self, task: impl FnOnce() + 'scope) -> usize {
+        let task: Box<dyn FnOnce() + 'scope> = Box::new(task);
+        // SAFETY: `scope` does not return before the task has ended.
+        let task = unsafe { std::mem::transmute::<Box<dyn FnOnce() + 'scope>, Task>(task) };
+        let execution = execution();
+        self.running.set(self.running.get() + 1);
+        if execution.is_exploring.get() {
+            let index = execution.add_thread(execution.thread().label + 100);
+            execution.end_step();
+            self.start(&execution, index, task);
+            index
+        } else {
+            let index = execution.add_thread(self.running.get());
+            self.waiting.borrow_mut().push((index, task));
+            index
+        }
+    }
+
+    fn start(&self, execution: &Execution, index: usize, task: Task) {
+        let launch = Launch {
+            scope: std::ptr::from_ref(self).cast(),
+            index,
+            task,
+        };
+        match execution.checker {
+            Checker::Loom => {
+                let thread = spawn_in_loom(|| launch.run());
+                self.loom_threads.borrow_mut().push((index, thread));
+            }
+            Checker::Shuttle => drop(shuttle::thread::spawn(|| launch.run())),
+        }
+    }
+}
+
+pub(super) fn spawn_in_loom(run: impl FnOnce() + Send + 'static) -> loom::thread::JoinHandle<()> {
+    let builder = loom::thread::Builder::new().stack_size(LOOM_STACK);
+    builder.spawn(run).expect("it cannot fail")
+}
+
+struct Launch {
+    scope: *const Scope<'static, 'static>,
+    index: usize,
+    task: Task,
+}
+
+// SAFETY: all the threads of an execution run on one OS thread.
+unsafe impl Send for Launch {}
+
+impl Launch {
+    fn run(self) {
+        let execution = execution();
+        execution.with_index(|index| index.set(self.index));
+        execution.resume();
+        (self.task)();
+
+        let is_loom = execution.checker == Checker::Loom;
+        // SAFETY: the main thread leaves the scope only after `all_done`.
+        let scope = unsafe { &*self.scope };
+        scope.running.set(scope.running.get() - 1);
+        if scope.running.get() == 0 {
+            execution.is_exploring.set(false);
+            if is_loom {
+                loom::stop_exploring();
+            }
+            scope.all_done.set();
+        }
+        // Ending only after the search keeps loom from trying every order of the joins.
+        if is_loom {
+            execution.thread().may_end.wait_unrecorded();
+        }
+    }
+}
+
+fn act_as<R>(execution: &Execution, index: usize, act: impl FnOnce() -> R) -> R {
+    let own = execution.with_index(|current| current.replace(index));
+    let result = act();
+    execution.with_index(|current| current.set(own));
+    result
+}
+
+/// What a thread does after this is as if in a later thread-local destructor.
+pub(crate) fn run_exit_hooks() {
+    for hook in execution().thread().exit_hooks.take() {
+        hook();
+    }
+}
+
+/// Runs `act` with thread-locals of its own, and then its exit hooks: a whole thread's life, with
+/// nothing concurrent.
+pub(crate) fn as_new_thread<R>(act: impl FnOnce() -> R) -> R {
+    let execution = execution();
+    let index = execution.add_thread(execution.thread().label);
+    act_as(&execution, index, || {
+        let result = act();
+        run_exit_hooks();
+        result
+    })
+}
+
+/// Lets other threads run in the middle of an access to plain data. shuttle sees a race only as
+/// such an overlap. loom needs none, since it tracks what happens before what.
+pub(crate) fn linger() {
+    let execution = execution();
+    if execution.checker == Checker::Shuttle && execution.is_exploring.get() {
+        shuttle::thread::sleep(Duration::ZERO);
+    }
+}

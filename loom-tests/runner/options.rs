@@ -1,0 +1,93 @@
+//! The command line.
+
+use std::num::NonZero;
+use std::str::FromStr;
+
+pub(super) const USAGE: &str = "\
+usage: cargo test --features loom --test models -- [OPTIONS] [FILTER]...
+
+  FILTER              run the scenarios whose SUITE/NAME contains it
+  --exact             a filter is a whole name
+  --skip FILTER       leave these out
+  --list              print the names
+  --verbose           print each search as it ends
+  --deep              search as far as --limit allows
+  --limit N           with --deep, the executions after which one search gives up
+  --seed N            for shuttle's schedules and the generated programs
+  --replay SCHEDULE   run the one execution that shuttle printed
+  --test-threads N    how many scenarios to run at once";
+
+/// About 20 seconds of one search.
+const DEFAULT_LIMIT: usize = 500_000;
+
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(crate) is_deep: bool,
+    pub(crate) seed: u64,
+    pub(super) limit: usize,
+    pub(super) replay: Option<String>,
+    pub(super) workers: usize,
+    pub(super) lists: bool,
+    pub(super) is_verbose: bool,
+    /// This process is the child in which a scenario is meant to fail.
+    pub(super) is_child: bool,
+    filters: Vec<String>,
+    skipped: Vec<String>,
+    is_exact: bool,
+    wants_only_ignored: bool,
+}
+
+impl Options {
+    pub(super) fn parse(arguments: impl Iterator<Item = String>) -> Result<Self, String> {
+        let mut options = Self {
+            limit: DEFAULT_LIMIT,
+            workers: std::thread::available_parallelism().map_or(1, NonZero::get),
+            ..Self::default()
+        };
+        let mut words = arguments.flat_map(|argument| match argument.split_once('=') {
+            Some((flag, value)) if flag.starts_with("--") => vec![flag.into(), value.into()],
+            _ => vec![argument],
+        });
+        while let Some(word) = words.next() {
+            let mut value = || words.next().ok_or(format!("{word} needs a value"));
+            match word.as_str() {
+                "--deep" => options.is_deep = true,
+                "--exact" => options.is_exact = true,
+                "--list" => options.lists = true,
+                "--verbose" => options.is_verbose = true,
+                "--child" => options.is_child = true,
+                "--ignored" => options.wants_only_ignored = true,
+                "--skip" => options.skipped.push(value()?),
+                "--replay" => options.replay = Some(value()?),
+                "--seed" => options.seed = number(&value()?)?,
+                "--limit" => options.limit = number::<NonZero<_>>(&value()?)?.get(),
+                "--test-threads" => options.workers = number::<NonZero<_>>(&value()?)?.get(),
+                // `cargo test` passes the standard harness's options to every target.
+                "--color" | "--format" => drop(value()?),
+                "--nocapture" | "--no-capture" | "--show-output" | "--include-ignored" => {}
+                "--quiet" | "-q" => {}
+                _ if word.starts_with('-') => return Err(format!("unknown option {word}")),
+                _ => options.filters.push(word),
+            }
+        }
+        Ok(options)
+    }
+
+    pub(super) fn selects(&self, name: &str) -> bool {
+        let matches = |filter: &String| name == filter || !self.is_exact && name.contains(filter);
+        (self.filters.is_empty() || self.filters.iter().any(matches))
+            && !self.skipped.iter().any(matches)
+            && !self.wants_only_ignored
+    }
+
+    /// The options that decide what a scenario's searches do.
+    pub(super) fn rerun_arguments(&self) -> String {
+        let deep = format!(" --deep --limit {}", self.limit);
+        let deep = if self.is_deep { &deep } else { "" };
+        format!(" --seed {}{deep}", self.seed)
+    }
+}
+
+fn number<T: FromStr>(text: &str) -> Result<T, String> {
+    text.parse().or(Err(format!("{text} is not a valid count")))
+}

@@ -1,0 +1,118 @@
+//! What a file of scenarios gives the runner.
+
+use crate::model::{Body, Findings, Settings};
+use std::sync::Arc;
+
+/// Scenarios that share rows in the table.
+pub(crate) struct Suite {
+    pub(super) name: &'static str,
+    pub(super) scenarios: Vec<Scenario>,
+}
+
+impl Suite {
+    pub(crate) fn new(name: &'static str, scenarios: impl IntoIterator<Item = Scenario>) -> Self {
+        let scenarios = scenarios.into_iter().collect();
+        Self { name, scenarios }
+    }
+}
+
+type Expectation = Box<dyn Fn(&Findings) + Send + Sync>;
+
+pub(super) enum Method {
+    /// loom, with this bound on preemptions.
+    Loom(Option<usize>),
+    /// This many of shuttle's random schedules, and as many of its PCT schedules.
+    Samples(usize),
+}
+
+pub(crate) struct Scenario {
+    pub(super) name: String,
+    pub(super) body: Body,
+    pub(super) method: Method,
+    pub(super) settings: Settings,
+    pub(super) is_cross_checked: bool,
+    /// It is about the checker, so it gets one search, exactly as written.
+    pub(super) is_canary: bool,
+    pub(super) failure: Option<&'static str>,
+    pub(super) expectations: Vec<Expectation>,
+}
+
+impl Scenario {
+    /// loom runs `body` with no preemption bound and one disturbance of any kind, and shuttle
+    /// samples it. It fails by a panic, a deadlock or a race on plain data.
+    pub(crate) fn new(name: impl Into<String>, body: impl Fn() + Send + Sync + 'static) -> Self {
+        Self {
+            name: name.into(),
+            body: Arc::new(body),
+            method: Method::Loom(None),
+            settings: Settings::ANY_ONE,
+            is_cross_checked: false,
+            is_canary: false,
+            failure: None,
+            expectations: Vec::new(),
+        }
+    }
+
+    /// Lets loom preempt a thread only this often, and follow no plain retry. The deep run goes
+    /// higher.
+    pub(crate) fn bound(mut self, preemptions: usize) -> Self {
+        self.method = Method::Loom(Some(preemptions));
+        self.settings.follows_retries = false;
+        self
+    }
+
+    /// Leaves it to shuttle, which can run more threads.
+    pub(crate) fn sampled(mut self, runs: usize) -> Self {
+        self.method = Method::Samples(runs);
+        self
+    }
+
+    pub(crate) fn settings(mut self, settings: Settings) -> Self {
+        self.settings = settings;
+        self
+    }
+
+    /// For a body that pins crossbeam's epoch.
+    pub(crate) fn with_large_stack(mut self) -> Self {
+        self.settings.has_large_stack = true;
+        self
+    }
+
+    /// Checks loom's search against shuttle's depth-first one.
+    pub(crate) fn cross_checked(mut self) -> Self {
+        self.is_cross_checked = true;
+        self
+    }
+
+    pub(crate) fn canary(mut self) -> Self {
+        self.is_canary = true;
+        self
+    }
+
+    /// The search must fail, with `message` in its output.
+    pub(crate) fn fails_with(mut self, message: &'static str) -> Self {
+        self.failure = Some(message);
+        self.canary()
+    }
+
+    /// Checks what the whole search found.
+    pub(crate) fn expect(mut self, check: impl Fn(&Findings) + Send + Sync + 'static) -> Self {
+        self.expectations.push(Box::new(check));
+        self
+    }
+
+    /// Some execution's outcome must contain `notes`.
+    pub(crate) fn reaches(self, notes: &'static str) -> Self {
+        self.expect(move |found| assert!(found.has(notes), "no `{notes}` in {found}"))
+    }
+
+    /// No execution's outcome may contain `notes`.
+    pub(crate) fn never(self, notes: &'static str) -> Self {
+        self.expect(move |found| assert!(!found.has(notes), "`{notes}` is in {found}"))
+    }
+
+    /// A thread must go to sleep in some execution.
+    pub(crate) fn sleeps(self) -> Self {
+        self.expect(|found| assert!(found.has_slept, "no thread ever slept"))
+    }
+}

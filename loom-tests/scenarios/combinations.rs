@@ -1,0 +1,37 @@
+//! The gate's operations against one another.
+
+use super::buffer::Buffer;
+use super::operations::{OPERATIONS, WAITING};
+use super::table::{self, Rows, choices, name_of, race, rows};
+use crate::model;
+use crate::runner::{Scenario, Suite};
+
+pub(super) fn pairs() -> Suite {
+    let pairs = table::pairs(OPERATIONS);
+    Suite::new("pairs", pairs.map(Scenario::cross_checked))
+}
+
+pub(super) fn triples() -> Suite {
+    let triples = choices(&rows(OPERATIONS, WAITING), 3).into_iter();
+    Suite::new("triples", triples.map(|triple| race(triple).bound(2)))
+}
+
+/// Two held gates in one bucket, a waiter on each, and a thread that releases both.
+pub(super) fn shared_bucket() -> Suite {
+    let scenario = |waiters: Rows<Buffer>| {
+        Scenario::new(name_of(&waiters), move || {
+            let buffers = [Buffer::default(), Buffer::default()];
+            let held = buffers.each_ref().map(|buffer| buffer.gate.exclusive());
+            model::scope(|scope| {
+                for (waiter, buffer) in waiters.iter().zip(&buffers) {
+                    waiter.spawn(buffer, scope);
+                }
+                scope.spawn(|| drop(held));
+            });
+            buffers.iter().for_each(Buffer::assert_idle);
+        })
+    };
+    let waiters = rows(OPERATIONS, &["tick", "exclusive", "timed_exclusive"]);
+    let all = choices(&waiters, 2).into_iter().map(scenario);
+    Suite::new("shared bucket", all.map(|each| each.bound(2).sleeps()))
+}

@@ -1,0 +1,50 @@
+//! What the checkers run.
+//!
+//! A new operation is a row in `operations`. A new kind of scenario is a file with a function that
+//! returns a [`Suite`], and a line below.
+
+mod buffer;
+mod operations;
+mod table;
+mod task;
+
+mod canaries;
+mod combinations;
+mod epoch;
+mod faults;
+mod freeing;
+mod futures;
+mod generated;
+mod limits;
+mod line;
+mod locks;
+mod owners;
+mod retirement;
+mod sets;
+mod shipped_sys;
+
+use crate::runner::{Options, Suite};
+
+/// Cheap suites come first, so that a fault shows in the first seconds.
+pub(crate) fn suites(options: &Options) -> Vec<Suite> {
+    if cfg!(crossbeam_loom) {
+        return vec![epoch::suite()];
+    }
+    vec![
+        line::suite(options),
+        limits::suite(),
+        shipped_sys::suite(),
+        owners::suite(),
+        freeing::suite(),
+        canaries::suite(),
+        generated::suite(options),
+        futures::suite(),
+        faults::suite(),
+        locks::suite(),
+        sets::suite(),
+        retirement::suite(),
+        combinations::shared_bucket(),
+        combinations::pairs(),
+        combinations::triples(),
+    ]
+}

@@ -1,0 +1,175 @@
+//! Atomics with a const `new`, which get the checker's atomic at their first use.
+
+use crate::model::{self, Access, Atomic, Disturbance};
+use std::cell::{Cell, OnceCell};
+use std::panic::RefUnwindSafe;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+
+pub(crate) struct AtomicU64 {
+    initial: u64,
+    bound: OnceCell<Rc<Bound>>,
+}
+
+struct Bound {
+    atomic: Atomic,
+    is_dropped: Cell<bool>,
+}
+
+// SAFETY: all the threads of an execution run on one OS thread.
+unsafe impl Send for AtomicU64 {}
+// SAFETY: as for Send.
+unsafe impl Sync for AtomicU64 {}
+impl RefUnwindSafe for AtomicU64 {}
+
+impl AtomicU64 {
+    pub(crate) const fn new(initial: u64) -> Self {
+        let bound = OnceCell::new();
+        Self { initial, bound }
+    }
+
+    #[track_caller]
+    fn access(&self, access: Access, ordering: Ordering) -> u64 {
+        // Another thread may drop `self` while this one waits for its turn.
+        let bound = Rc::clone(self.bound.get_or_init(|| {
+            let (atomic, is_dropped) = (Atomic::new(self.initial), Cell::new(false));
+            Rc::new(Bound { atomic, is_dropped })
+        }));
+        let found = bound.atomic.access(access, ordering);
+        assert!(
+            !bound.is_dropped.get(),
+            "an atomic is used after it was freed"
+        );
+        found
+    }
+
+    /// Fails every later access, as dropping it does, while its memory stays valid.
+    pub(crate) fn mark_freed(&self) {
+        if let Some(bound) = self.bound.get().filter(|bound| !bound.is_dropped.get()) {
+            // A write, so that loom tries it before each access that does not happen before it.
+            bound.atomic.access(Access::Add(0), Ordering::Relaxed);
+            bound.is_dropped.set(true);
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn load(&self, ordering: Ordering) -> u64 {
+        self.access(Access::Load, ordering)
+    }
+
+    #[track_caller]
+    pub(crate) fn swap(&self, value: u64, ordering: Ordering) -> u64 {
+        self.access(Access::Swap(value), ordering)
+    }
+
+    #[track_caller]
+    pub(crate) fn fetch_add(&self, value: u64, ordering: Ordering) -> u64 {
+        self.access(Access::Add(value), ordering)
+    }
+
+    #[track_caller]
+    pub(crate) fn fetch_sub(&self, value: u64, ordering: Ordering) -> u64 {
+        self.access(Access::Add(value.wrapping_neg()), ordering)
+    }
+
+    #[track_caller]
+    pub(crate) fn fetch_and(&self, value: u64, ordering: Ordering) -> u64 {
+        self.access(Access::And(value), ordering)
+    }
+
+    #[track_caller]
+    pub(crate) fn fetch_or(&self, value: u64, ordering: Ordering) -> u64 {
+        self.access(Access::Or(value), ordering)
+    }
+
+    #[track_caller]
+    pub(crate) fn compare_exchange(
+        &self,
+        expected: u64,
+        new: u64,
+        success: Ordering,
+        failure: Ordering,
+    ) -> Result<u64, u64> {
+        let found = self.access(Access::CompareExchange(expected, new, failure), success);
+        if found == expected {
+            Ok(found)
+        } else {
+            Err(found)
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn compare_exchange_weak(
+        &self,
+        expected: u64,
+        new: u64,
+        success: Ordering,
+        failure: Ordering,
+    ) -> Result<u64, u64> {
+        let call = [std::ptr::from_ref(self).addr() as u64, expected, new];
+        if model::disturb_call(Disturbance::CasFailure, call) {
+            return Err(expected);
+        }
+        self.compare_exchange(expected, new, success, failure)
+    }
+
+    #[track_caller]
+    pub(crate) fn fetch_update(
+        &self,
+        set: Ordering,
+        fetch: Ordering,
+        mut update: impl FnMut(u64) -> Option<u64>,
+    ) -> Result<u64, u64> {
+        let mut current = self.load(fetch);
+        while let Some(next) = update(current) {
+            match self.compare_exchange_weak(current, next, set, fetch) {
+                Err(found) => current = found,
+                updated => return updated,
+            }
+        }
+        Err(current)
+    }
+}
+
+impl Drop for AtomicU64 {
+    fn drop(&mut self) {
+        self.mark_freed();
+    }
+}
+
+/// A futex word.
+pub(crate) struct AtomicU32(AtomicU64);
+
+impl AtomicU32 {
+    pub(crate) const fn new(initial: u32) -> Self {
+        Self(AtomicU64::new(initial as u64))
+    }
+
+    #[track_caller]
+    pub(crate) fn load(&self, ordering: Ordering) -> u32 {
+        self.0.load(ordering) as u32
+    }
+
+    /// The newest value, as the kernel sees it.
+    #[track_caller]
+    pub(super) fn latest(&self) -> u32 {
+        self.0.fetch_add(0, Ordering::Relaxed) as u32
+    }
+
+    #[track_caller]
+    pub(crate) fn swap(&self, value: u32, ordering: Ordering) -> u32 {
+        self.0.swap(value.into(), ordering) as u32
+    }
+
+    #[track_caller]
+    pub(crate) fn compare_exchange(
+        &self,
+        expected: u32,
+        new: u32,
+        success: Ordering,
+        failure: Ordering,
+    ) -> Result<u32, u32> {
+        let swapped = (self.0).compare_exchange(expected.into(), new.into(), success, failure);
+        swapped.map(|old| old as u32).map_err(|old| old as u32)
+    }
+}

@@ -1,0 +1,83 @@
+//! The queue's lock as the checker's mutex, which costs one step. The shipped lock has scenarios of
+//! its own.
+
+use crate::model::{self, Checker};
+use std::cell::{Cell, OnceCell, UnsafeCell};
+use std::ops::{Deref, DerefMut};
+
+pub(crate) struct Lock<T> {
+    mutex: OnceCell<Mutex>,
+    is_held: Cell<bool>,
+    value: UnsafeCell<T>,
+}
+
+enum Mutex {
+    Loom(loom::sync::Mutex<()>),
+    Shuttle(Box<shuttle::sync::Mutex<()>>),
+}
+
+#[expect(dead_code, reason = "the guards are only dropped")]
+enum Held<'a> {
+    Loom(loom::sync::MutexGuard<'a, ()>),
+    Shuttle(shuttle::sync::MutexGuard<'a, ()>),
+}
+
+// SAFETY: the mutex gives the value to one thread at a time, and all the threads of an execution
+// run on one OS thread.
+unsafe impl<T: Send> Sync for Lock<T> {}
+
+impl<T> Lock<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self {
+            mutex: OnceCell::new(),
+            is_held: Cell::new(false),
+            value: UnsafeCell::new(value),
+        }
+    }
+
+    pub(crate) fn lock(&self) -> LockGuard<'_, T> {
+        let mutex = self.mutex.get_or_init(|| match model::execution().checker {
+            Checker::Loom => Mutex::Loom(loom::sync::Mutex::new(())),
+            Checker::Shuttle => Mutex::Shuttle(Box::default()),
+        });
+        let lock = || match mutex {
+            Mutex::Loom(mutex) => Held::Loom(mutex.lock().unwrap()),
+            Mutex::Shuttle(mutex) => Held::Shuttle(mutex.lock().unwrap()),
+        };
+        let _held = model::lock_step(|| self.is_held.get(), lock);
+        self.is_held.set(true);
+        let count = &model::this_thread().locks_held;
+        count.set(count.get() + 1);
+        LockGuard { lock: self, _held }
+    }
+}
+
+pub(crate) struct LockGuard<'a, T> {
+    lock: &'a Lock<T>,
+    _held: Held<'a>,
+}
+
+impl<T> Deref for LockGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: the guard holds the mutex.
+        unsafe { &*self.lock.value.get() }
+    }
+}
+
+impl<T> DerefMut for LockGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the guard holds the mutex, and is borrowed mutably.
+        unsafe { &mut *self.lock.value.get() }
+    }
+}
+
+impl<T> Drop for LockGuard<'_, T> {
+    fn drop(&mut self) {
+        let count = &model::this_thread().locks_held;
+        count.set(count.get() - 1);
+        self.lock.is_held.set(false);
+        model::end_step();
+    }
+}

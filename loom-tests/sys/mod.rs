@@ -1,0 +1,47 @@
+//! The model of the library's `sys`: the same items, each of them visible to the checker.
+
+mod atomic;
+mod cell;
+mod clock;
+mod futex;
+mod lock;
+mod parker;
+mod statics;
+
+/// The two files of the real `sys` that hold a protocol, over the model's atomics and futex.
+#[path = "../../src/sys"]
+pub(crate) mod shipped {
+    use super::{AtomicU32, Ordering, futex, may_spin, now, pause};
+
+    pub(crate) mod lock;
+    pub(crate) mod parker;
+}
+
+pub(crate) use crate::model::fence;
+pub(crate) use atomic::{AtomicU32, AtomicU64};
+pub(crate) use cell::UnsafeCell;
+pub(crate) use clock::{LONG, SHORT, has_passed, now, sleep};
+pub(crate) use lock::{Lock, LockGuard};
+pub(crate) use parker::Parker;
+pub(crate) use statics::{ExitHook, Global, LocalKey, global, model_thread_local as thread_local};
+pub(crate) use std::sync::atomic::Ordering;
+
+use crate::model::{self, Disturbance};
+
+/// One, so that all gates share a bucket, whatever their addresses.
+pub(crate) const BUCKETS: usize = 1;
+/// Few enough to use up, and just over one group of the id table.
+pub(crate) const OWNER_IDS: usize = 66;
+
+/// To the protocol, a yield is one more round of spinning.
+pub(crate) const YIELDS: u32 = 0;
+
+pub(crate) fn may_spin() -> bool {
+    model::disturb(Disturbance::Spin)
+}
+
+/// The checker may switch threads at the next step anyway.
+pub(crate) fn pause(_count: u32) {}
+
+/// As for [`pause`]. loom's own yield would rule out the stale reads that a real one allows.
+pub(crate) fn yield_now() {}
