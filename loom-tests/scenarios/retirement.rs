@@ -14,6 +14,7 @@ use crate::sys::{self, LONG};
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 /// A buffer whose place is the number of writes to its data, so each can be checked by the other.
 pub(super) struct Movable {
@@ -164,6 +165,18 @@ pub(super) fn suite() -> Suite {
         let scenario = Scenario::new(name, move || retire_a_member(retired));
         all.push(scenario.reaches("1:entered").reaches("1:retired"));
     }
+    for busy in 0..2 {
+        let scenario = |how, timeout, is_released| {
+            let name = format!("a set waits for member {busy} {how} as the other is retired");
+            let body = move || retire_the_other_member(busy, timeout, is_released);
+            Scenario::new(name, body).sleeps().reaches("1:retired")
+        };
+        all.extend([
+            scenario("for ever", Duration::MAX, false).cross_checked(),
+            scenario("with a deadline", LONG, false).reaches("1:refused"),
+            scenario("until its release", Duration::MAX, true).bound(2),
+        ]);
+    }
     Suite::new(
         "retirement",
         all.into_iter().map(Scenario::with_large_stack),
@@ -195,10 +208,34 @@ fn two_holders_leave() {
     buffer.check();
 }
 
-fn retire_a_member(retired: usize) {
-    // In order of address, so that every execution takes them in the same order.
+/// Sorted, so that a set takes them in the same order in every execution.
+fn two_by_address() -> [Movable; 2] {
     let mut buffers = [Movable::default(), Movable::default()];
     buffers.sort_by_cached_key(|buffer| std::ptr::from_ref::<u32>(&buffer.handle.tick().unwrap()));
+    buffers
+}
+
+/// A set waits for one member while the other is retired. It must stop waiting even if the holder
+/// never leaves.
+fn retire_the_other_member(busy: usize, timeout: Duration, is_released: bool) {
+    let buffers = two_by_address();
+    let mut held = buffers[busy].handle.relocate().ok();
+    model::scope(|scope| {
+        scope.spawn(|| {
+            let set = Set::ticks(buffers.iter().map(|buffer| buffer.handle.clone()));
+            drop(acquired(|| set.try_acquire_for(timeout)));
+        });
+        scope.spawn(|| buffers[1 - busy].retire());
+        if let Some(held) = held.take_if(|_| is_released) {
+            scope.spawn(|| drop(held));
+        }
+    });
+    drop(held);
+    buffers.iter().for_each(Movable::check);
+}
+
+fn retire_a_member(retired: usize) {
+    let buffers = two_by_address();
     let [a, b] = &buffers;
     model::scope(|scope| {
         scope.spawn(|| {

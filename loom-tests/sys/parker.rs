@@ -15,6 +15,11 @@ pub(crate) struct Parker {
     sleep: Cell<Option<Rc<Signal>>>,
 }
 
+// SAFETY: all the threads of an execution run on one OS thread.
+unsafe impl Send for Parker {}
+// SAFETY: as for Send.
+unsafe impl Sync for Parker {}
+
 impl Parker {
     pub(crate) fn new() -> Self {
         Self::default()
