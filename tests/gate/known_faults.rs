@@ -224,6 +224,26 @@ fn parking_lot_260_and_323_every_way_in_comes_after_the_last_holders_work() {
     });
 }
 
+/// The upgrader's own tick is older than the other's read, so only the upgrade orders the write.
+#[test]
+fn parking_lot_260_and_323_an_upgrade_comes_after_the_other_ticks_work() {
+    with_gate(|gate| {
+        let data = leak(Plain::default());
+        let (own, other) = (gate.tick(), gate.tick());
+        let reader = std::thread::spawn(move || {
+            // SAFETY: the tick is held.
+            let seen = unsafe { data.read() };
+            other.tack();
+            seen
+        });
+        wait_until("the other tick ends", || gate.ticks() == 1);
+        let _exclusive = own.try_upgrade().unwrap();
+        // SAFETY: the toe is held.
+        unsafe { data.bump() };
+        assert_eq!(reader.join().unwrap(), 0);
+    });
+}
+
 #[test]
 fn parking_lot_111_a_contended_wait_of_duration_max_blocks_and_then_succeeds() {
     with_gate(|gate| {
