@@ -8,6 +8,7 @@ mod operations;
 mod table;
 mod task;
 
+mod calls;
 mod canaries;
 mod combinations;
 mod epoch;
@@ -32,6 +33,7 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
     }
     vec![
         line::suite(options),
+        calls::suite(),
         limits::suite(),
         shipped_sys::suite(),
         owners::suite(),

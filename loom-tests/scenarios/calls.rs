@@ -1,0 +1,148 @@
+//! What single calls promise, and the marks that a spinning thread leaves in the word.
+
+use super::buffer::{Buffer, under};
+use super::task::Task;
+use crate::gate::Gate;
+use crate::model::{self, note};
+use crate::runner::{Scenario, Suite};
+use crate::sys::{self, LONG, SHORT};
+use crate::word::{CLAIMED, QUEUED};
+use std::pin::pin;
+
+pub(super) fn suite() -> Suite {
+    let all = [
+        Scenario::new("each timed call", timed_calls),
+        Scenario::new("the owner passes a waiter and a schedule", owner_passes),
+        Scenario::new("Debug shows the word", show),
+        Scenario::new("a spinning toe holds back ticks", claim).reaches("2:claimed"),
+        Scenario::new("a spinning tick stays behind the toe", stay).reaches("2:stayed"),
+        Scenario::new("a claimant queues first", claimant_first).reaches("first"),
+        Scenario::new("a timed call leaves the queue", expire).reaches("2:queued"),
+    ];
+    Suite::new("calls", all)
+}
+
+fn timed_calls() {
+    let buffer = Buffer::default();
+    let gate = &buffer.gate;
+    let enter_each = || {
+        let soon = || sys::now() + SHORT;
+        [
+            gate.try_tick_for(SHORT).map(drop),
+            gate.try_tick_until(soon()).map(drop),
+            gate.try_toe_for(SHORT).map(drop),
+            gate.try_toe_until(soon()).map(drop),
+            gate.try_exclusive_for(SHORT).map(drop),
+            gate.try_exclusive_until(soon()).map(drop),
+        ]
+    };
+    let start = sys::now();
+    assert_eq!(enter_each(), [Some(()); 6]);
+    under(gate.exclusive(), || {
+        assert!(gate.try_tick().is_none() && gate.try_toe().is_none());
+        assert_eq!(sys::now(), start, "only a call that waits takes time");
+        assert_eq!(enter_each(), [None; 6]);
+    });
+    assert_eq!(sys::now(), start + 6 * SHORT);
+    buffer.assert_idle();
+}
+
+fn owner_passes() {
+    let buffer = Buffer::default();
+    let gate = &buffer.gate;
+    under(gate.toe(), || {
+        let (_scheduled, mut waiter) = (gate.schedule_toe(), pin!(gate.exclusive_async()));
+        assert!(Task::new().poll(waiter.as_mut()).is_pending());
+        drop((gate.toe(), gate.try_toe_for(LONG).unwrap()));
+        drop((gate.try_tick().unwrap(), gate.try_tick_for(LONG).unwrap()));
+        assert!(gate.tick().try_upgrade().is_err());
+    });
+    buffer.assert_idle();
+}
+
+fn show() {
+    let gate = Gate::new();
+    let shows = |value: &dyn std::fmt::Debug, part| {
+        let text = format!("{value:?}");
+        assert!(text.contains(part), "`{part}` is not in {text}");
+    };
+    shows(&gate, "state: Tack, ticks: 0, depth: 0, owner: None");
+    shows(&gate.tick(), "state: Tick, ticks: 1, depth: 0, owner: None");
+    shows(&(gate.toe(), gate.toe()), "depth: 2, owner: Some(1)");
+    shows(&gate.schedule_toe(), "scheduled: true, toe_waiting: false");
+    let (held, mut waiter) = (gate.exclusive(), pin!(gate.exclusive_async()));
+    assert!(Task::new().poll(waiter.as_mut()).is_pending());
+    shows(&held, "toe_waiting: true, queued: true, parked: true");
+}
+
+fn claim() {
+    let buffer = Buffer::default();
+    let gate = &buffer.gate;
+    let held = gate.tick();
+    model::scope(|scope| {
+        scope.spawn(|| drop(gate.exclusive()));
+        scope.spawn(|| {
+            if gate.load().has(CLAIMED) {
+                assert!(gate.try_tick().is_none());
+                note("claimed");
+            }
+            drop(held);
+        });
+    });
+    buffer.assert_idle();
+}
+
+/// A timed tick never adds before it looks, so a count that shows is one that it left in.
+fn stay() {
+    let buffer = Buffer::default();
+    let gate = &buffer.gate;
+    let held = gate.exclusive();
+    model::scope(|scope| {
+        scope.spawn(|| drop(gate.try_tick_for(LONG)));
+        scope.spawn(|| {
+            if gate.ticks() == 1 {
+                note("stayed");
+            }
+            drop(held);
+        });
+    });
+    buffer.assert_idle();
+}
+
+/// A tick that the claim held back does not get ahead when the claimant goes to sleep.
+fn claimant_first() {
+    let buffer = Buffer::default();
+    let Buffer { gate, data } = &buffer;
+    let held = gate.tick();
+    model::scope(|scope| {
+        scope.spawn(|| under(gate.exclusive(), || data.write()));
+        scope.spawn(|| {
+            if !gate.load().has(CLAIMED) {
+                return drop(held);
+            }
+            let (task, mut tick) = (Task::new(), pin!(gate.tick_async()));
+            assert!(task.poll(tick.as_mut()).is_pending());
+            drop(held);
+            task.wait();
+            under(task.finish(tick), || assert_eq!(data.read(), 1, "passed"));
+            note("first");
+        });
+    });
+    buffer.assert_idle();
+}
+
+fn expire() {
+    let buffer = Buffer::default();
+    let gate = &buffer.gate;
+    let held = gate.exclusive();
+    model::scope(|scope| {
+        scope.spawn(|| assert!(gate.try_tick_for(SHORT).is_none()));
+        scope.spawn(|| {
+            if gate.load().has(QUEUED) {
+                note("queued");
+            }
+        });
+    });
+    drop(held);
+    buffer.assert_idle();
+}
