@@ -20,6 +20,7 @@ pub(crate) enum Disturbance {
 pub(super) struct Choices {
     left: [Cell<u8>; 3],
     left_in_all: Cell<u8>,
+    is_disturbed: Cell<bool>,
     /// loom has no call for a choice, but it explores every value that a load may see. A coin is
     /// set by the main thread, which no other synchronises with, so it reads either way until it
     /// has once read true.
@@ -34,6 +35,7 @@ impl Choices {
         Self {
             left: [budget.spins, budget.spurious_wake_ups, budget.cas_failures].map(Cell::new),
             left_in_all: Cell::new(budget.disturbances),
+            is_disturbed: Cell::new(false),
             coins: OnceCell::new(),
             coins_used: Cell::new(0),
             last_call: Cell::new(None),
@@ -106,6 +108,7 @@ pub(crate) fn disturb(kind: Disturbance) -> bool {
     let is_chosen = choose_if(&execution, what, || budgets.iter().all(|b| b.get() > 0));
     if is_chosen {
         budgets.iter().for_each(|left| left.set(left.get() - 1));
+        choices.is_disturbed.set(true);
     }
     is_chosen
 }
@@ -121,6 +124,19 @@ pub(crate) fn disturb_call(kind: Disturbance, call: [u64; 3]) -> bool {
     let is_chosen = disturb(kind);
     if is_chosen {
         last_call.set(Some((call, execution.trace.len())));
+    }
+    is_chosen
+}
+
+/// Whether a deadline passes now.
+pub(crate) fn expire() -> bool {
+    let execution = execution();
+    let (settings, choices) = (execution.settings, &execution.choices);
+    let is_wanted =
+        || settings.has_expiry && (settings.mixes_expiry || !choices.is_disturbed.get());
+    let is_chosen = choose_if(&execution, "times out", is_wanted);
+    if is_chosen && !settings.mixes_expiry {
+        choices.left_in_all.set(0);
     }
     is_chosen
 }

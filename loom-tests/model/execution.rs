@@ -27,6 +27,8 @@ pub(crate) struct Settings {
     /// making the very same call again. If not, that execution is only run to its end: the search
     /// in which the call was not disturbed goes on from the same place.
     pub(crate) follows_retries: bool,
+    /// Whether one execution can have both a disturbance and a deadline that passes.
+    pub(crate) mixes_expiry: bool,
     /// Whether a deadline can pass. Only a canary turns this off.
     pub(crate) has_expiry: bool,
     pub(crate) steps: Steps,
@@ -44,6 +46,7 @@ impl Settings {
             cas_failures: count,
             disturbances: 3 * count,
             follows_retries: true,
+            mixes_expiry: true,
             has_expiry: true,
             steps: Steps::Merged,
             has_large_stack: false,

@@ -72,6 +72,13 @@ impl Scenario {
         self
     }
 
+    /// Gives an execution timeouts or a disturbance, but not both. Their costs then add up, and do
+    /// not multiply.
+    pub(crate) fn unmixed(mut self) -> Self {
+        self.settings.mixes_expiry = false;
+        self
+    }
+
     /// For a body that pins crossbeam's epoch.
     pub(crate) fn with_large_stack(mut self) -> Self {
         self.settings.has_large_stack = true;

@@ -1,6 +1,6 @@
 //! What single calls promise, and the marks that a spinning thread leaves in the word.
 
-use super::buffer::{Buffer, under};
+use super::buffer::{Buffer, if_entered, under};
 use super::task::Task;
 use crate::gate::Gate;
 use crate::model::{self, note};
@@ -14,6 +14,7 @@ pub(super) fn suite() -> Suite {
         Scenario::new("each timed call", timed_calls),
         Scenario::new("the owner passes a waiter and a schedule", owner_passes),
         Scenario::new("Debug shows the word", show),
+        Scenario::new("an upgrade follows the other tacks", upgrade).reaches("1:entered"),
         Scenario::new("a spinning toe holds back ticks", claim).reaches("2:claimed"),
         Scenario::new("a spinning tick stays behind the toe", stay).reaches("2:stayed"),
         Scenario::new("a claimant queues first", claimant_first).reaches("first"),
@@ -75,6 +76,16 @@ fn show() {
     shows(&held, "toe_waiting: true, queued: true, parked: true");
 }
 
+fn upgrade() {
+    let buffer = Buffer::default();
+    let (mine, other) = (buffer.gate.tick(), buffer.gate.tick());
+    model::scope(|scope| {
+        scope.spawn(|| if_entered(mine.try_upgrade().ok(), || buffer.data.write()));
+        scope.spawn(|| under(other, || buffer.data.read()));
+    });
+    buffer.assert_idle();
+}
+
 fn claim() {
     let buffer = Buffer::default();
     let gate = &buffer.gate;
@@ -98,12 +109,12 @@ fn stay() {
     let gate = &buffer.gate;
     let held = gate.exclusive();
     model::scope(|scope| {
-        scope.spawn(|| drop(gate.try_tick_for(LONG)));
+        scope.spawn(|| if_entered(gate.try_tick_for(LONG), || buffer.data.read()));
         scope.spawn(|| {
             if gate.ticks() == 1 {
                 note("stayed");
             }
-            drop(held);
+            under(held, || buffer.data.write());
         });
     });
     buffer.assert_idle();

@@ -13,7 +13,10 @@ pub(super) fn pairs() -> Suite {
 
 pub(super) fn triples() -> Suite {
     let triples = choices(&rows(OPERATIONS, WAITING), 3).into_iter();
-    Suite::new("triples", triples.map(|triple| race(triple).bound(2)))
+    Suite::new(
+        "triples",
+        triples.map(|triple| race(triple).bound(2).unmixed()),
+    )
 }
 
 /// Two held gates in one bucket, a waiter on each, and a thread that releases both.

@@ -29,7 +29,7 @@ pub(super) fn suite() -> Suite {
         for held in [Mode::Tick, Mode::Toe] {
             let name = format!("{} as a {held:?} ends and a toe expires", waiter.name);
             let scenario = Scenario::new(name, move || release_at_expiry(held, waiter));
-            all.push(scenario.bound(2).reaches("1:refused"));
+            all.push(scenario.bound(2).unmixed().reaches("1:refused"));
         }
     }
     let waiters = ["tick", "exclusive", "cancelled_tick", "cancelled_exclusive"];

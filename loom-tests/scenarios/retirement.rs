@@ -148,17 +148,6 @@ pub(super) fn suite() -> Suite {
     for row in MOVABLE {
         all.push(race(vec![&MOVABLE[0], row]).cross_checked());
     }
-    let basic = rows(MOVABLE, &["tick", "relocate", "try_relocate"]);
-    all.extend(choices(&basic, 2).into_iter().map(race));
-    for other in ["tick", "relocate", "try_relocate"] {
-        all.push(race(rows(MOVABLE, &["retire_while_moving", other])).bound(3));
-    }
-    let waiters = rows(MOVABLE, &["tick", "relocate", "async_tick"]);
-    for waiters in choices(&waiters, 2) {
-        let name = format!("{} wake while the holder stays", name_of(&waiters));
-        let scenario = Scenario::new(name, move || retire_over_waiters(&waiters));
-        all.push(scenario.bound(1).sleeps().never("entered"));
-    }
     all.push(Scenario::new("two holders leave", two_holders_leave));
     for retired in 0..2 {
         let name = format!("member {retired} of a set is retired");
@@ -176,6 +165,17 @@ pub(super) fn suite() -> Suite {
             scenario("with a deadline", LONG, false).reaches("1:refused"),
             scenario("until its release", Duration::MAX, true).bound(2),
         ]);
+    }
+    let basic = rows(MOVABLE, &["tick", "relocate", "try_relocate"]);
+    all.extend(choices(&basic, 2).into_iter().map(race));
+    for other in ["tick", "relocate", "try_relocate"] {
+        all.push(race(rows(MOVABLE, &["retire_while_moving", other])).bound(3));
+    }
+    let waiters = rows(MOVABLE, &["tick", "relocate", "async_tick"]);
+    for waiters in choices(&waiters, 2) {
+        let name = format!("{} wake while the holder stays", name_of(&waiters));
+        let scenario = Scenario::new(name, move || retire_over_waiters(&waiters));
+        all.push(scenario.bound(1).sleeps().never("entered"));
     }
     Suite::new(
         "retirement",

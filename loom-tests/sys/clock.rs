@@ -18,8 +18,7 @@ pub(crate) fn now() -> Instant {
 }
 
 pub(crate) fn has_passed(deadline: Instant) -> bool {
-    let has_expiry = model::execution().settings.has_expiry;
-    if now() < deadline && has_expiry && model::choose("times out") {
+    if now() < deadline && model::expire() {
         model::this_thread().elapsed.set(deadline - *START);
     }
     now() >= deadline
