@@ -101,8 +101,11 @@ impl Gate {
         alarm: Option<&Alarm>,
     ) -> Result<(), Refused> {
         let _waiting = Waiting::thread(&self.word, request.mode, Site::caller());
-        if let Some(outcome) = self.spin(request, &mut foothold, patience) {
-            return outcome;
+        if request.mode == Mode::Tick || !needs_a_visit(self.load()) {
+            let outcome = self.spin(request, &mut foothold, patience);
+            if let Some(outcome) = outcome {
+                return outcome;
+            }
         }
         super::waiter::park(self, request, foothold.standing(), patience, alarm)
     }
@@ -203,6 +206,16 @@ impl Gate {
         };
         taken.unwrap_or(Foothold::None)
     }
+}
+
+/// Whether a toe should enter by way of the queue, although the gate is free.
+///
+/// A release cannot clear `PARKED` for the ticks that it has woken, and until one of them runs, which
+/// can take milliseconds, every release would take the queue lock. A visit clears the flag.
+#[cfg(feature = "std")]
+pub(super) fn needs_a_visit(word: Word) -> bool {
+    use crate::word::{PARKED, SCHEDULED, TOE_QUEUED};
+    word.is_free() && word.has(PARKED) && word.lacks(TOE_QUEUED | SCHEDULED)
 }
 
 /// Whether `word` shows a toe that this thread owns.

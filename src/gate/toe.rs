@@ -1,6 +1,7 @@
 //! The reentrant toe, which belongs to a thread.
 
 use super::raw::Request;
+use super::spin::needs_a_visit;
 use super::{Gate, Patience};
 use crate::ledger::{Record, Site};
 use crate::mode::Mode;
@@ -79,7 +80,12 @@ impl Gate {
         let Some(owner) = Owner::new() else {
             past_limit("owner id", "MAX_OWNERS", Self::MAX_OWNERS)
         };
-        if self.enter_or_nest(&owner, Patience::Forever).is_err() {
+        let entered = if needs_a_visit(self.load()) {
+            self.acquire_contended(request(&owner), Patience::Forever, None)
+        } else {
+            self.enter_or_nest(&owner, Patience::Forever)
+        };
+        if entered.is_err() {
             past_limit("toe depth", "MAX_DEPTH", Self::MAX_DEPTH)
         }
         owner
@@ -105,11 +111,10 @@ impl Gate {
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     fn enter_or_nest(&self, owner: &Owner, patience: Patience) -> Result<(), Refused> {
-        let (mode, owner) = (Mode::Toe, owner.bits());
-        match self.nest(owner) {
+        match self.nest(owner.bits()) {
             Some(true) => Ok(()),
             Some(false) => Err(Refused::Full),
-            None => self.acquire(Request { mode, owner }, patience),
+            None => self.acquire(request(owner), patience),
         }
     }
 
@@ -126,6 +131,14 @@ impl Gate {
             }
             has_room
         })
+    }
+}
+
+#[inline]
+fn request(owner: &Owner) -> Request {
+    Request {
+        mode: Mode::Toe,
+        owner: owner.bits(),
     }
 }
 

@@ -12,10 +12,14 @@ const LONGEST_GAP: u32 = 16;
 /// count, because one PAUSE takes 3 to 90 ns depending on the processor.
 #[cfg(feature = "std")]
 const SPIN_TIME: Duration = Duration::from_micros(4);
-/// How long to go on yielding: enough for a crowd of waiters to pass the CPU round to a holder, and
-/// less than a time slice, so that the first yield which is lost to other work is the last.
+/// A yield that takes this long has lost a time slice: it is enough for a crowd of waiters to pass
+/// the CPU round, and shorter than a scheduler's slice.
 #[cfg(feature = "std")]
-const YIELD_TIME: Duration = Duration::from_micros(500);
+const LOST_SLICE: Duration = Duration::from_micros(500);
+/// Time slices that yielding may lose. Each delays a waiter by milliseconds on a CPU that other work
+/// keeps busy; with one, 16 threads to a core lost up to a tenth of their throughput.
+#[cfg(feature = "std")]
+const LOST_SLICES: u32 = 3;
 /// Gaps before the clock is first read. Most waits behind a short hold end within them, and a
 /// reading costs as much as such a hold.
 #[cfg(feature = "std")]
@@ -27,8 +31,8 @@ const SPIN_ROUNDS: u32 = 16;
 /// Waiting for a loop that polls: spin, then yield, then report that it is time to park.
 ///
 /// The gaps between polls grow, so that waiters keep off the cache line they wait for. Spinning
-/// lasts a few microseconds by the clock, and is skipped on one CPU. Yielding stops after half a
-/// millisecond. Without the `std` feature, spinning lasts a fixed number of rounds and there is no
+/// lasts a few microseconds by the clock, and is skipped on one CPU. Yielding stops early once it has
+/// lost three time slices. Without the `std` feature, spinning lasts a fixed number of rounds and there is no
 /// yielding.
 ///
 /// ```
@@ -55,6 +59,7 @@ const SPIN_ROUNDS: u32 = 16;
 pub struct Backoff {
     gap: u32,
     longest_gap: u32,
+    /// When the timed gaps began, and later the last yield.
     #[cfg(feature = "std")]
     started: Option<Instant>,
     rounds: u32,
@@ -115,11 +120,16 @@ impl Backoff {
 
     #[cfg(feature = "std")]
     fn try_yield(&mut self) -> bool {
-        if self.yields_left == sys::YIELDS {
-            self.started = None;
+        let now = sys::now();
+        let last_yield = self
+            .started
+            .replace(now)
+            .filter(|_| self.yields_left != sys::YIELDS);
+        if last_yield.is_some_and(|last| now.duration_since(last) >= LOST_SLICE) {
+            let share = sys::YIELDS.div_ceil(LOST_SLICES);
+            self.yields_left = self.yields_left.saturating_sub(share);
         }
-        if self.yields_left == 0 || self.elapsed() >= YIELD_TIME {
-            self.yields_left = 0;
+        if self.yields_left == 0 {
             return false;
         }
         self.yields_left -= 1;
@@ -132,16 +142,13 @@ impl Backoff {
         false
     }
 
-    /// The time since the first call in this phase.
-    #[cfg(feature = "std")]
-    fn elapsed(&mut self) -> Duration {
-        let now = sys::now();
-        now.duration_since(*self.started.get_or_insert(now))
-    }
-
     #[cfg(feature = "std")]
     fn is_out_of_time(&mut self) -> bool {
-        self.rounds >= UNTIMED_ROUNDS && self.elapsed() >= SPIN_TIME
+        if self.rounds < UNTIMED_ROUNDS {
+            return false;
+        }
+        let now = sys::now();
+        now.duration_since(*self.started.get_or_insert(now)) >= SPIN_TIME
     }
 
     #[cfg(not(feature = "std"))]

@@ -58,12 +58,12 @@ fn a_reset_starts_it_again_and_leaves_a_clone_alone() {
 }
 
 #[test]
-fn a_yield_that_loses_a_time_slice_is_the_last() {
+fn yielding_ends_once_it_has_lost_three_time_slices() {
     watched(|| {
         let mut backoff = Backoff::new();
         while backoff.spin() {}
-        assert!(backoff.snooze());
-        thread::sleep(BRIEF);
-        assert!(!backoff.snooze() && backoff.should_park());
+        let yields = (0..).take_while(|_| backoff.snooze());
+        assert_eq!(yields.inspect(|_| thread::sleep(BRIEF)).count(), 3);
+        assert!(backoff.should_park());
     });
 }

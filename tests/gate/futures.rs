@@ -218,3 +218,23 @@ fn a_hundred_thousand_futures_are_served_in_order() {
             .for_each(|task| drop(task.finish()))
     });
 }
+
+#[test]
+fn a_toe_clears_the_parked_flag_that_woken_ticks_leave_behind() {
+    let toes: [fn(&ticktacktoe::Gate); 2] =
+        [|gate| drop(gate.toe()), |gate| drop(gate.exclusive())];
+    for toe in toes {
+        with_gate(move |gate| {
+            let is_parked = || format!("{gate:?}").contains("parked: true");
+            let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+            let held = gate.exclusive();
+            let mut tick = std::pin::pin!(gate.tick_async());
+            assert!(tick.as_mut().poll(&mut context).is_pending());
+            drop(held);
+            assert!(is_parked(), "a release changes no flag");
+            toe(gate);
+            assert!(!is_parked());
+            assert!(tick.poll(&mut context).is_ready());
+        });
+    }
+}
