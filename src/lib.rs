@@ -12,6 +12,20 @@
 //! tick.tack(); // the device has finished
 //! let _moving = gate.exclusive();
 //! ```
+//!
+//! | To | Use | Feature |
+//! |---|---|---|
+//! | guard one buffer, in 8 bytes | [`Gate`] | |
+//! | also track where it is, hand guards to a device, and free it while in use | `Relocatable` | `relocatable` (default) |
+//! | take all of a kernel's operands without deadlock | `Set` | `std` (default) |
+//! | tick a hot, rarely moved buffer from many cores | `BiasedGate` | `biased` |
+//! | poll a device that cannot wake you | [`Backoff`], `Throttle`, `Delay` | `std` (default) |
+//! | guard data, as with parking_lot | `Mutex`, `RwLock` | `lock_api_05` |
+//! | find a stuck holder | `diagnostics` | `diagnostics` |
+//! | see where a stall went | `timings` | `timings` |
+//! | test without a GPU | `testing` | `testing` |
+//!
+//! With default features off, the crate is `no_std` and needs no allocator.
 
 #![cfg_attr(not(feature = "std"), no_std)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -77,6 +91,10 @@ mod compile_fail;
 /// Runs the examples in the pages under docs/.
 #[cfg(doctest)]
 mod pages {
+    #[cfg(feature = "relocatable")]
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+
     #[cfg(feature = "diagnostics")]
     #[doc = include_str!("../docs/diagnostics.md")]
     struct Diagnostics;

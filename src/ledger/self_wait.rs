@@ -91,7 +91,7 @@ impl fmt::Display for SelfWait {
         write!(
             f,
             "a {wanted} at {site} is about to wait for its own thread's {held}. \
-             That is a deadlock unless another thread has the guard"
+             It cannot get in unless another thread has the guard"
         )
     }
 }
