@@ -13,6 +13,9 @@ mod sys;
 
 // The library's modules, at the paths by which they know one another.
 #[allow(unused)]
+#[path = "../src/biased/mod.rs"]
+mod biased;
+#[allow(unused)]
 #[path = "../src/gate/mod.rs"]
 mod gate;
 #[allow(unused)]

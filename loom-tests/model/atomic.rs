@@ -4,15 +4,17 @@ use super::execution::{Checker, execution};
 use std::panic::Location;
 use std::sync::atomic::Ordering;
 
-/// There is no plain store. loom lets one that races a swap give an impossible outcome, so code
-/// that has one does not compile here.
 #[derive(Clone, Copy)]
 pub(crate) enum Access {
     Load,
+    /// loom lets one that races a swap give an impossible outcome, so the model `sys` refuses an
+    /// atomic that has both stores and read-modify-writes.
+    Store(u64),
     Swap(u64),
     Add(u64),
     And(u64),
     Or(u64),
+    Max(u64),
     /// The expected value, the new one, and the ordering of a failure.
     CompareExchange(u64, u64, Ordering),
 }
@@ -27,10 +29,15 @@ macro_rules! apply {
     ($atomic:expr, $access:expr, $ordering:expr) => {
         match $access {
             Access::Load => $atomic.load($ordering),
+            Access::Store(value) => {
+                $atomic.store(value, $ordering);
+                value
+            }
             Access::Swap(value) => $atomic.swap(value, $ordering),
             Access::Add(value) => $atomic.fetch_add(value, $ordering),
             Access::And(value) => $atomic.fetch_and(value, $ordering),
             Access::Or(value) => $atomic.fetch_or(value, $ordering),
+            Access::Max(value) => $atomic.fetch_max(value, $ordering),
             Access::CompareExchange(expected, new, failure) => $atomic
                 .compare_exchange(expected, new, $ordering, failure)
                 .unwrap_or_else(|found| found),
@@ -54,7 +61,7 @@ impl Atomic {
         Self::Loom(atomic)
     }
 
-    /// Returns the value that it found.
+    /// Returns the value that it found, or that it stored.
     #[track_caller]
     pub(crate) fn access(&self, access: Access, ordering: Ordering) -> u64 {
         let execution = execution();
@@ -67,6 +74,7 @@ impl Atomic {
         };
         let what = match access {
             Access::Load => "loads",
+            Access::Store(_) => "stores",
             Access::CompareExchange(expected, ..) if found != expected => "fails a CAS on",
             _ => "updates",
         };

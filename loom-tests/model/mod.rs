@@ -22,7 +22,7 @@ mod trace;
 pub(crate) use atomic::{Access, Atomic, fence};
 pub(crate) use choice::{Disturbance, choose, disturb, disturb_call, expire, pick};
 pub(crate) use execution::{Checker, Settings, execution, running_checker, this_thread};
-pub(crate) use scope::{Scope, as_new_thread, linger, run_exit_hooks, scope};
+pub(crate) use scope::{Scope, as_new_thread, linger, reserve_atomics, run_exit_hooks, scope};
 pub(crate) use search::{Body, Findings, Search};
 pub(crate) use signal::Signal;
 pub(crate) use step::{Steps, end_step, lock_step};

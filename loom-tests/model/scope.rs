@@ -41,9 +41,8 @@ pub(crate) fn scope<'env>(spawn_all: impl for<'scope> FnOnce(&'scope Scope<'scop
 
     let execution = execution();
     let is_loom = execution.checker == Checker::Loom;
+    reserve_atomics(SPARE_ATOMICS);
     if is_loom {
-        let spares = (0..SPARE_ATOMICS).map(|_| 0.into());
-        execution.spare_atomics.borrow_mut().extend(spares);
         execution.choices.make_coins();
     }
     execution.is_exploring.set(true);
@@ -62,6 +61,15 @@ pub(crate) fn scope<'env>(spawn_all: impl for<'scope> FnOnce(&'scope Scope<'scop
     }
     for index in scope.owners.take() {
         act_as(&execution, index, run_exit_hooks);
+    }
+}
+
+/// Lets `count` more atomics have their first use inside the scope.
+pub(crate) fn reserve_atomics(count: usize) {
+    let execution = execution();
+    if execution.checker == Checker::Loom {
+        let spares = (0..count).map(|_| 0.into());
+        execution.spare_atomics.borrow_mut().extend(spares);
     }
 }
 

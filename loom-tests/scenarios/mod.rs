@@ -8,6 +8,7 @@ mod operations;
 mod table;
 mod task;
 
+mod biased;
 mod calls;
 mod canaries;
 mod combinations;
@@ -45,6 +46,10 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
         faults::suite(),
         locks::suite(),
         sets::suite(),
+        biased::slots(),
+        biased::pairs(),
+        biased::unbiased_pairs(),
+        biased::triples(),
         combinations::shared_bucket(),
         combinations::pairs(),
         combinations::triples(),

@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering;
 pub(crate) struct AtomicU64 {
     initial: u64,
     bound: OnceCell<Rc<Bound>>,
+    /// Whether its writes are plain stores. All of them must be, or none.
+    is_stored: OnceCell<bool>,
 }
 
 struct Bound {
@@ -24,12 +26,20 @@ impl RefUnwindSafe for AtomicU64 {}
 
 impl AtomicU64 {
     pub(crate) const fn new(initial: u64) -> Self {
-        let bound = OnceCell::new();
-        Self { initial, bound }
+        Self {
+            initial,
+            bound: OnceCell::new(),
+            is_stored: OnceCell::new(),
+        }
     }
 
     #[track_caller]
     fn access(&self, access: Access, ordering: Ordering) -> u64 {
+        if !matches!(access, Access::Load) {
+            let is_store = matches!(access, Access::Store(_));
+            let is_usual = *self.is_stored.get_or_init(|| is_store) == is_store;
+            assert!(is_usual, "an atomic has both stores and read-modify-writes");
+        }
         // Another thread may drop `self` while this one waits for its turn.
         let bound = Rc::clone(self.bound.get_or_init(|| {
             let (atomic, is_dropped) = (Atomic::new(self.initial), Cell::new(false));
@@ -55,6 +65,16 @@ impl AtomicU64 {
     #[track_caller]
     pub(crate) fn load(&self, ordering: Ordering) -> u64 {
         self.access(Access::Load, ordering)
+    }
+
+    #[track_caller]
+    pub(crate) fn store(&self, value: u64, ordering: Ordering) {
+        self.access(Access::Store(value), ordering);
+    }
+
+    #[track_caller]
+    pub(crate) fn fetch_max(&self, value: u64, ordering: Ordering) -> u64 {
+        self.access(Access::Max(value), ordering)
     }
 
     #[track_caller]

@@ -33,6 +33,24 @@ pub(crate) const BUCKETS: usize = 1;
 /// Few enough to use up, and just over one group of the id table.
 pub(crate) const OWNER_IDS: usize = 66;
 
+/// Few enough to use up.
+pub(crate) const SLOT_ROWS: usize = 2;
+pub(crate) const SLOTS_PER_ROW: usize = 2;
+/// One tick on a gate's word brings its bias back.
+pub(crate) const BIAS_SAMPLE: u64 = 1;
+pub(crate) const BIAS_DEBT: std::ops::RangeInclusive<u64> = 1..=1;
+
+/// Neither checker can model `membarrier`, so both of a biased gate's fences are real.
+pub(crate) fn has_membarrier() -> bool {
+    false
+}
+
+pub(crate) fn light_fence() {
+    fence(Ordering::SeqCst);
+}
+
+pub(crate) use light_fence as heavy_fence;
+
 /// To the protocol, a yield is one more round of spinning.
 pub(crate) const YIELDS: u32 = 0;
 

@@ -69,7 +69,8 @@ impl Loan {
             self.index.get() / ROWS_PER_WORD,
             self.index.get() % ROWS_PER_WORD,
         );
-        // Release: pairs with the Acquire in `borrow_row`.
+        // Release: pairs with the Acquire in `borrow_row`. Only the `membarrier` variant needs it,
+        // so the models cannot show that: in the other, a tick's own fence does the same.
         LENT[word].fetch_and(!(1 << bit), Release);
     }
 }
