@@ -1,6 +1,7 @@
 //! A 64-bit atomic of the running checker.
 
-use super::execution::{Checker, execution};
+use super::execution::{Checker, Execution, execution};
+use std::cell::{Cell, RefCell};
 use std::panic::Location;
 use std::sync::atomic::Ordering;
 
@@ -20,7 +21,7 @@ pub(crate) enum Access {
 }
 
 pub(crate) enum Atomic {
-    Loom(loom::sync::atomic::AtomicU64),
+    Loom(loom::sync::atomic::AtomicU64, Window),
     Shuttle(Box<shuttle::sync::atomic::AtomicU64>),
 }
 
@@ -58,7 +59,7 @@ impl Atomic {
         } else {
             value.into()
         };
-        Self::Loom(atomic)
+        Self::Loom(atomic, Window::default())
     }
 
     /// Returns the value that it found, or that it stored.
@@ -66,12 +67,15 @@ impl Atomic {
     pub(crate) fn access(&self, access: Access, ordering: Ordering) -> u64 {
         let execution = execution();
         let found = match self {
-            Self::Loom(atomic) => match access {
+            Self::Loom(atomic, _) => match access {
                 Access::Load => execution.read(|| atomic.load(ordering)),
                 _ => execution.write(|| apply!(atomic, access, ordering)),
             },
             Self::Shuttle(atomic) => apply!(atomic, access, ordering),
         };
+        if let Self::Loom(_, window) = self {
+            window.follow(&execution, access, found);
+        }
         let what = match access {
             Access::Load => "loads",
             Access::Store(_) => "stores",
@@ -80,6 +84,38 @@ impl Atomic {
         };
         execution.record(what, Some(Location::caller()), found);
         found
+    }
+}
+
+/// How many of an atomic's values loom remembers. A load cannot read an older one.
+const WINDOW: usize = 7;
+
+/// Notices a load that might have read a value that loom has forgotten.
+#[derive(Default)]
+pub(crate) struct Window {
+    writes: Cell<usize>,
+    /// By thread, how many writes there had been at its last read-modify-write.
+    seen: RefCell<Vec<usize>>,
+}
+
+impl Window {
+    fn follow(&self, execution: &Execution, access: Access, found: u64) {
+        if !execution.is_exploring.get() {
+            return;
+        }
+        let (mut seen, me) = (self.seen.borrow_mut(), execution.with_index(Cell::get));
+        if seen.len() <= me {
+            seen.resize(me + 1, 0);
+        }
+        match access {
+            Access::Load if self.writes.get() - seen[me] >= WINDOW => {
+                return execution.trace.has_passed_window.set(true);
+            }
+            Access::Load => return,
+            Access::CompareExchange(expected, ..) if found != expected => {}
+            _ => self.writes.set(self.writes.get() + 1),
+        }
+        seen[me] = self.writes.get();
     }
 }
 

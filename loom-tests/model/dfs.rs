@@ -6,22 +6,29 @@ use shuttle::scheduler::{Schedule, Scheduler, Task, TaskId};
 
 pub(super) struct Dfs {
     limit: usize,
+    bound: Option<usize>,
     executions: usize,
+    preemptions: usize,
     /// For each branch of the current execution, the way taken and how many there are.
     path: Vec<(usize, usize)>,
     depth: usize,
+    /// The task that was last chosen at a branch.
+    running: Option<TaskId>,
     /// Tasks are numbered as they are spawned. Those from here up have not run yet.
     first_new_task: usize,
 }
 
 impl Dfs {
     /// It stops after `limit` executions, so a search with fewer was complete.
-    pub(super) fn new(limit: usize) -> Self {
+    pub(super) fn new(bound: Option<usize>, limit: usize) -> Self {
         Self {
             limit,
+            bound,
             executions: 0,
+            preemptions: 0,
             path: Vec::new(),
             depth: 0,
+            running: None,
             first_new_task: 0,
         }
     }
@@ -46,7 +53,8 @@ impl Scheduler for Dfs {
             self.path[last_open].0 += 1;
         }
         self.executions += 1;
-        (self.depth, self.first_new_task) = (0, 0);
+        (self.depth, self.first_new_task, self.preemptions) = (0, 0, 0);
+        self.running = None;
         (self.executions <= self.limit).then(|| Schedule::new(0))
     }
 
@@ -58,7 +66,13 @@ impl Scheduler for Dfs {
             self.first_new_task = self.first_new_task.max(id + 1);
             return Some(id.into());
         }
-        Some(runnable[self.branch(runnable.len())].id())
+        let can_go_on = runnable.iter().any(|task| Some(task.id()) == self.running);
+        if !can_go_on || Some(self.preemptions) != self.bound {
+            let next = Some(runnable[self.branch(runnable.len())].id());
+            self.preemptions += usize::from(can_go_on && next != self.running);
+            self.running = next;
+        }
+        self.running
     }
 
     fn next_u64(&mut self) -> u64 {

@@ -22,8 +22,9 @@ pub(crate) enum Search {
         bound: Option<usize>,
         limit: Option<usize>,
     },
-    /// Every sequentially consistent execution, unless there are `limit` or more.
+    /// The same for shuttle, which has only the sequentially consistent ones.
     Dfs {
+        bound: Option<usize>,
         limit: usize,
     },
     Random {
@@ -45,6 +46,8 @@ pub(crate) struct Findings {
     pub(crate) is_cut_off: bool,
     pub(crate) most_threads: usize,
     pub(crate) has_slept: bool,
+    /// Some load came so many writes late that loom may have left out its oldest values.
+    pub(crate) has_passed_window: bool,
     /// Collected only on request.
     pub(crate) histories: HashSet<u64>,
     outcomes: BTreeSet<Vec<(usize, &'static str)>>,
@@ -72,6 +75,7 @@ impl Findings {
         let spawned = labels.filter(|&label| label != 0).collect::<BTreeSet<_>>();
         self.most_threads = self.most_threads.max(spawned.len());
         self.has_slept |= execution.trace.has_slept.get();
+        self.has_passed_window |= execution.trace.has_passed_window.get();
         self.outcomes.insert(execution.trace.outcome());
         if wants_history {
             self.histories.insert(execution.trace.history());
@@ -95,7 +99,7 @@ impl Search {
     pub(crate) fn run(&self, body: &Body, settings: Settings, wants_histories: bool) -> Findings {
         let (checker, limit) = match *self {
             Self::Loom { limit, .. } => (Checker::Loom, limit),
-            Self::Dfs { limit } => (Checker::Shuttle, Some(limit)),
+            Self::Dfs { limit, .. } => (Checker::Shuttle, Some(limit)),
             _ => (Checker::Shuttle, None),
         };
         let shared = Arc::new(Mutex::new(Findings::default()));
@@ -110,7 +114,7 @@ impl Search {
                 run_loom(bound, limit, on_a_thread);
             }
             Self::Loom { bound, limit } => run_loom(bound, limit, once),
-            Self::Dfs { limit } => run_shuttle(Dfs::new(limit), once),
+            Self::Dfs { bound, limit } => run_shuttle(Dfs::new(bound, limit), once),
             Self::Random { seed, runs } => {
                 run_shuttle(RandomScheduler::new_from_seed(seed, runs), once);
             }

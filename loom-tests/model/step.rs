@@ -10,7 +10,8 @@
 //! - Each step begins by touching one object that all threads share. To loom every step then races
 //!   with every other. The touch is a notification that nobody waits for, and orders no memory.
 //! - Threads switch only between steps. That loses nothing, because a load that is put off until
-//!   just before its thread's next write can still read every value that it could have read sooner.
+//!   just before its thread's next write can still read every value that it could have read sooner,
+//!   as long as loom remembers it. `atomic::Window` reports when it may not.
 //!
 //! Anything that another thread could notice counts as a write: a fence, an unlock, a wake-up, a
 //! spawn. shuttle needs none of this, and checks it: see `Scenario::cross_checked`.

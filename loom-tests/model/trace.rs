@@ -19,6 +19,7 @@ pub(super) struct Trace {
     events: RefCell<Vec<Event>>,
     notes: RefCell<Vec<(usize, &'static str)>>,
     pub(super) has_slept: Cell<bool>,
+    pub(super) has_passed_window: Cell<bool>,
 }
 
 impl Trace {
@@ -27,6 +28,7 @@ impl Trace {
             events: RefCell::new(Vec::with_capacity(64)),
             notes: RefCell::default(),
             has_slept: Cell::new(false),
+            has_passed_window: Cell::new(false),
         }
     }
 

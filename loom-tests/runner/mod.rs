@@ -111,7 +111,7 @@ fn exit_on_panic(arguments: String) {
         eprintln!(
             "\nEvery search is deterministic. To run this one again:\n  \
              cargo test --features loom --test models -- --exact '{name}'{arguments}\n\
-             If shuttle printed a schedule above, `--replay SCHEDULE` runs only that execution."
+             For a random or PCT run, `--replay SCHEDULE` runs only the execution printed above."
         );
         std::process::exit(101);
     }));

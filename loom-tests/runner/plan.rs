@@ -43,6 +43,7 @@ impl Plan<'_> {
         let searched = match search {
             Search::Loom { .. } if found.is_cut_off => Searched::LoomCutOff,
             Search::Loom { .. } if settings != self.scenario.settings => Searched::LoomCombined,
+            Search::Loom { bound: None, .. } if found.has_passed_window => Searched::LoomWindowed,
             Search::Loom { bound: None, .. } => Searched::Loom,
             Search::Loom {
                 bound: Some(bound), ..
@@ -94,7 +95,11 @@ impl Plan<'_> {
         } else {
             DFS_LIMIT
         };
-        let shuttle = self.run(Search::Dfs { limit }, self.scenario.settings, true);
+        let shuttle = self.run(
+            Search::Dfs { bound: None, limit },
+            self.scenario.settings,
+            true,
+        );
         let missed = shuttle.histories.difference(&loom.histories).count();
         assert!(
             missed == 0 && shuttle.outcomes().is_subset(&loom.outcomes()),

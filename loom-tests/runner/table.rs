@@ -8,6 +8,7 @@ use std::time::Duration;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Searched {
     Loom,
+    LoomWindowed,
     LoomBounded(usize),
     LoomCombined,
     LoomCutOff,
@@ -54,6 +55,7 @@ impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.searched {
             Searched::Loom => write!(f, "loom | none")?,
+            Searched::LoomWindowed => write!(f, "loom, last 7 values | none")?,
             Searched::LoomBounded(bound) => write!(f, "loom | {bound}")?,
             Searched::LoomCombined => write!(f, "loom, one of each disturbance | none")?,
             Searched::LoomCutOff => write!(f, "loom, deeper | cut off")?,

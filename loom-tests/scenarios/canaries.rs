@@ -4,6 +4,7 @@
 //! planted fault, and without it, it must not. If a `without` half fails, the checker has improved.
 
 use super::buffer::{Buffer, Data, if_entered, under};
+use super::task::block_on;
 use crate::model::{self, Search, Settings, Steps, note};
 use crate::runner::{Scenario, Suite};
 use crate::sys::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
@@ -43,6 +44,10 @@ pub(super) fn suite() -> Suite {
             .settings(PLAIN_LOOM)
             .cross_checked()
             .fails_with("loom missed"),
+        covers(Some(2), 1),
+        covers(None, 2),
+        window(6, false),
+        window(7, true),
         merging_loses_nothing("three threads", three_load_then_write),
         merging_loses_nothing("the gate", tick_against_downgrade),
         Scenario::new("stale reads remain", || store_buffering(Relaxed, false))
@@ -74,6 +79,7 @@ pub(super) fn suite() -> Suite {
         Scenario::new("statics and thread-locals are fresh", count_in_statics)
             .expect(|found| assert!(found.executions > 1)),
         Scenario::new("a use after free is seen", use_after_free).fails_with("after it was freed"),
+        super::epoch::canary(),
     ]);
     Suite::new("canaries", all.into_iter().map(Scenario::canary))
 }
@@ -91,6 +97,46 @@ fn merging_loses_nothing(what: &str, body: fn()) -> Scenario {
         let single = Search::Loom { bound, limit }.run(&(Arc::new(body) as _), settings, true);
         assert_eq!(merged.histories, single.histories);
         assert!(merged.executions < single.executions);
+    })
+}
+
+/// Three threads are too many for shuttle's whole search, so loom's is held against the part of it
+/// that has at most `preemptions`.
+fn covers(bound: Option<usize>, preemptions: usize) -> Scenario {
+    fn body() {
+        let buffer = Buffer::default();
+        model::scope(|scope| {
+            scope.spawn(|| drop(buffer.gate.tick()));
+            scope.spawn(|| drop(buffer.gate.exclusive()));
+            scope.spawn(|| drop(block_on(buffer.gate.exclusive_async())));
+        });
+    }
+    let name = format!("a bound of {bound:?} covers a plain search to {preemptions}");
+    Scenario::new(name, || ()).expect(move |_| {
+        let run = |search: Search| search.run(&(Arc::new(body) as _), UNDISTURBED, true);
+        let loom = run(Search::Loom { bound, limit: None });
+        let (bound, limit) = (Some(preemptions), usize::MAX);
+        let plain = run(Search::Dfs { bound, limit });
+        assert!(plain.has_slept && plain.histories.is_subset(&loom.histories));
+    })
+}
+
+/// One thread makes `writes`, and another may load the first value after all of them.
+fn window(writes: u64, is_passed: bool) -> Scenario {
+    let scenario = Scenario::new(format!("a load after {writes} writes"), move || {
+        let word = AtomicU64::new(0);
+        model::scope(|scope| {
+            scope.spawn(|| (0..writes).for_each(|_| _ = word.fetch_add(1, Relaxed)));
+            scope.spawn(|| {
+                if (word.load(Relaxed), word.fetch_add(0, Relaxed)) == (0, writes) {
+                    note("oldest");
+                }
+            });
+        });
+    });
+    scenario.expect(move |found| {
+        assert_eq!(found.has("oldest"), !is_passed);
+        assert_eq!(found.has_passed_window, is_passed);
     })
 }
 

@@ -19,12 +19,7 @@ const SETTINGS: Settings = Settings {
 };
 
 pub(super) fn suite() -> Suite {
-    let mut all = vec![
-        Scenario::new("loom sees the epoch's atomics", race_on_a_pointer)
-            .reaches("2:old")
-            .reaches("2:new"),
-        Scenario::new("a commit publishes its record", publish).reaches("2:new"),
-    ];
+    let mut all = vec![Scenario::new("a commit publishes its record", publish).reaches("2:new")];
     for row in rows(MOVABLE, &["relocate", "retire", "retire_while_moving"]) {
         let scenario = Scenario::new(format!("peek+{}", row.name), move || {
             let buffer = Movable::default();
@@ -41,7 +36,19 @@ pub(super) fn suite() -> Suite {
         });
     }
     let all = all.into_iter().map(|each| each.settings(SETTINGS).bound(2));
-    Suite::new("epoch", all)
+    Suite::new("epoch", all.chain([canary()]))
+}
+
+/// With the epoch outside loom, this has one execution, in which the first thread runs first.
+pub(super) fn canary() -> Scenario {
+    let settings = Settings {
+        steps: Steps::Off,
+        ..SETTINGS
+    };
+    let name = "loom sees the epoch only in its own build";
+    let scenario = Scenario::new(name, race_on_a_pointer).settings(settings);
+    let scenario = scenario.canary().reaches("2:new");
+    scenario.expect(|found| assert_eq!(found.has("2:old"), cfg!(crossbeam_loom)))
 }
 
 fn note_peek(buffer: &Movable) {
@@ -53,7 +60,6 @@ fn note_peek(buffer: &Movable) {
     });
 }
 
-/// With the epoch outside loom, the first thread would always run to its end first.
 fn race_on_a_pointer() {
     let (pointer, record) = (crossbeam_epoch::Atomic::<u8>::null(), 0_u8);
     // SAFETY: nothing is freed through it.
