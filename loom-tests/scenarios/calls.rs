@@ -6,7 +6,7 @@ use crate::gate::Gate;
 use crate::model::{self, note};
 use crate::runner::{Scenario, Suite};
 use crate::sys::{self, LONG, SHORT};
-use crate::word::{CLAIMED, QUEUED};
+use crate::word::{CLAIMED, PARKED, QUEUED};
 use std::pin::pin;
 
 pub(super) fn suite() -> Suite {
@@ -15,7 +15,9 @@ pub(super) fn suite() -> Suite {
         Scenario::new("the owner passes a waiter and a schedule", owner_passes),
         Scenario::new("Debug shows the word", show),
         Scenario::new("an upgrade follows the other tacks", upgrade).reaches("1:entered"),
-        Scenario::new("a spinning toe holds back ticks", claim).reaches("2:claimed"),
+        Scenario::new("a toe clears a stale flag", clear_parked),
+        Scenario::new("a spinning toe holds back ticks", || claim(false)).reaches("2:claimed"),
+        Scenario::new("but not ahead of a sleeper", || claim(true)).never("2:claimed"),
         Scenario::new("a spinning tick stays behind the toe", stay).reaches("2:stayed"),
         Scenario::new("a claimant queues first", claimant_first).reaches("first"),
         Scenario::new("a timed call leaves the queue", expire).reaches("2:queued"),
@@ -86,10 +88,24 @@ fn upgrade() {
     buffer.assert_idle();
 }
 
-fn claim() {
+/// Otherwise every release would take the queue lock until the woken tick ran.
+fn clear_parked() {
+    for pass in [|g: &Gate| drop(g.exclusive()), |g: &Gate| drop(g.toe())] {
+        let gate = Gate::new();
+        let (held, mut tick) = (gate.exclusive(), pin!(gate.tick_async()));
+        assert!(Task::new().poll(tick.as_mut()).is_pending());
+        drop(held);
+        assert!(gate.load().has(PARKED));
+        pass(&gate);
+        assert!(gate.load().lacks(PARKED));
+    }
+}
+
+fn claim(has_sleeper: bool) {
     let buffer = Buffer::default();
     let gate = &buffer.gate;
-    let held = gate.tick();
+    let (held, mut sleeper) = (gate.tick(), Box::pin(gate.exclusive_async()));
+    assert!(!has_sleeper || Task::new().poll(sleeper.as_mut()).is_pending());
     model::scope(|scope| {
         scope.spawn(|| drop(gate.exclusive()));
         scope.spawn(|| {
@@ -97,7 +113,7 @@ fn claim() {
                 assert!(gate.try_tick().is_none());
                 note("claimed");
             }
-            drop(held);
+            drop((held, sleeper));
         });
     });
     buffer.assert_idle();

@@ -28,6 +28,9 @@ pub(super) fn suite() -> Suite {
         Scenario::new("the owner's limits", owner_at_limits),
         Scenario::new("a woken tick finds the gate full", wake_at_limit),
     ];
+    if cfg!(debug_assertions) {
+        all.push(Scenario::new("a tack with no tick out", stray_tack));
+    }
     for (index, &(first, one)) in WAYS.iter().enumerate() {
         for &(second, other) in &WAYS[index..] {
             let name = format!("{first}+{second} for the last tick");
@@ -63,6 +66,7 @@ fn race_for_last_tick(ways: [LeakTick; 2]) {
 }
 
 fn owner_at_limits() {
+    assert_eq!((Gate::MAX_TICKS, Gate::MAX_DEPTH), (4_194_304, 1023));
     let buffer = Buffer::default();
     let gate = &buffer.gate;
     let toe = gate.toe();
@@ -79,6 +83,15 @@ fn owner_at_limits() {
     drop(last);
     word_of(gate).fetch_sub(nearly_all, Relaxed);
     drop(toe);
+    buffer.assert_idle();
+}
+
+/// The gate stays valid.
+fn stray_tack() {
+    let buffer = Buffer::default();
+    // SAFETY: a debug build refuses it before it does anything.
+    let message = panic_of(|| unsafe { buffer.gate.tack() });
+    assert!(message.is_some_and(|text| text.contains("no tick out")));
     buffer.assert_idle();
 }
 

@@ -2,7 +2,7 @@
 
 use super::buffer::{Data, assert_queue_is_empty};
 use super::table::{Fixture, Operation, Rows, choices, name_of, race, rows};
-use super::task::{block_on, poll_and_drop};
+use super::task::{Task, block_on, poll_and_drop};
 use crate::gate::State;
 use crate::mode::Mode::{Tick, Toe};
 use crate::model::{self, note};
@@ -12,6 +12,7 @@ use crate::runner::{Scenario, Suite};
 use crate::set::Set;
 use crate::sys::{self, LONG};
 use std::cell::Cell;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -148,6 +149,7 @@ pub(super) fn suite() -> Suite {
     for row in MOVABLE {
         all.push(race(vec![&MOVABLE[0], row]).cross_checked());
     }
+    all.push(Scenario::new("retire+sleepers", retire_over_sleepers));
     all.push(Scenario::new("two holders leave", two_holders_leave));
     for retired in 0..2 {
         let name = format!("member {retired} of a set is retired");
@@ -181,6 +183,21 @@ pub(super) fn suite() -> Suite {
         "retirement",
         all.into_iter().map(Scenario::with_large_stack),
     )
+}
+
+fn retire_over_sleepers() {
+    let buffer = Movable::default();
+    let (held, tasks) = (buffer.handle.relocate(), [Task::new(), Task::new()]);
+    let mut tick = pin!(buffer.handle.tick_async());
+    let mut toe = pin!(buffer.handle.relocate_async());
+    assert!(tasks[0].poll(tick.as_mut()).is_pending() && tasks[1].poll(toe.as_mut()).is_pending());
+    buffer.retire();
+    assert!(tasks.iter().all(|task| task.is_woken()));
+    assert_eq!(tasks[1].finish(toe).err(), Some(Refused::Retired));
+    drop(held);
+    assert_eq!(tasks[0].finish(tick).err(), Some(Refused::Retired));
+    assert!(buffer.handle.schedule_toe().is_none());
+    buffer.check();
 }
 
 fn retire_over_waiters(waiters: &Rows<Movable>) {
