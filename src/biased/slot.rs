@@ -89,7 +89,12 @@ impl Slot {
             if deadline.is_some_and(sys::has_passed) {
                 return false;
             }
-            if !backoff.snooze() {
+            // A yield can cost a whole time slice, which a deadline cannot spare.
+            let has_waited = match deadline {
+                Some(_) => backoff.spin(),
+                None => backoff.snooze(),
+            };
+            if !has_waited {
                 #[cfg(feature = "timings")]
                 drop(spinning.take());
                 self.sleep_while_held(id, deadline);

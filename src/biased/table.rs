@@ -43,7 +43,14 @@ sys::thread_local! {
     };
 }
 
-static RETURN_ROW: ExitHook = ExitHook::new(|| LOAN.with(Loan::end));
+static RETURN_ROW: ExitHook = ExitHook::new(|| {
+    LOAN.with(|loan| {
+        loan.may_borrow.set(false);
+        if loan.row.get().is_some() {
+            loan.end();
+        }
+    });
+});
 
 impl Loan {
     fn begin(&self) -> Option<&'static Row> {
