@@ -18,7 +18,7 @@ pub(super) struct Retirement<T> {
     /// Guards, and `RETIRED`. Once that is set the count only falls, apart from clones of a live
     /// guard, so it reaches zero once.
     state: AtomicU64,
-    /// `RETIRED` is set under this lock. No user code runs under it.
+    /// `RETIRED` is set under this lock. No clean-up runs or is dropped under it.
     pending: Lock<Pending<T>>,
 }
 

@@ -10,7 +10,9 @@ pub(crate) struct ExitHook {
 }
 
 impl ExitHook {
-    /// Thread-locals that have no destructor can still be used in `run`, and after it.
+    /// Thread-locals that have no destructor can still be used in `run`, and after it. `run`
+    /// must be harmless on a thread that never armed it: glibc passes on a hook that was armed after
+    /// the last destructor to the next thread on that stack.
     pub(crate) const fn new(run: fn()) -> Self {
         let key = platform::Key::new();
         Self { run, key }
@@ -32,42 +34,76 @@ impl ExitHook {
 mod platform {
     use super::ExitHook;
     use core::ffi::c_void;
-    use core::sync::atomic::AtomicUsize;
-    use core::sync::atomic::Ordering::Relaxed;
+    use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+    use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
     const NONE: usize = usize::MAX;
+    const DELETED: usize = usize::MAX - 1;
 
-    pub(super) struct Key(AtomicUsize);
+    /// The keys that have been created, newest first.
+    static KEYS: AtomicPtr<Key> = AtomicPtr::new(core::ptr::null_mut());
+
+    pub(super) struct Key {
+        index: AtomicUsize,
+        next: AtomicPtr<Key>,
+    }
 
     impl Key {
         pub(super) const fn new() -> Self {
-            Self(AtomicUsize::new(NONE))
+            Self {
+                index: AtomicUsize::new(NONE),
+                next: AtomicPtr::new(core::ptr::null_mut()),
+            }
         }
 
-        pub(super) fn arm(&self, hook: &'static ExitHook) -> bool {
+        pub(super) fn arm(&'static self, hook: &'static ExitHook) -> bool {
             let value = core::ptr::from_ref(hook).cast();
-            // SAFETY: the key is never deleted, and its value is a `&'static ExitHook`.
+            // SAFETY: the key lives until the code is unloaded, and its value is a hook.
             self.get()
                 .is_some_and(|key| unsafe { table::set(key, value) })
         }
 
-        fn get(&self) -> Option<usize> {
-            use core::sync::atomic::Ordering::{AcqRel, Acquire};
+        fn get(&'static self) -> Option<usize> {
             // Acquire, here and below: pairs with the AcqRel swap that published the key, so that
-            // the C library's record of it is visible. Outside the models, like the library.
-            let key = self.0.load(Acquire);
-            if key != NONE {
-                return Some(key);
+            // the C library's record of it is visible.
+            if self.index.load(Acquire) == NONE {
+                let new = table::create()?;
+                match self.index.compare_exchange(NONE, new, AcqRel, Acquire) {
+                    Ok(_) => self.enlist(),
+                    // SAFETY: no other thread has seen this key.
+                    Err(_) => unsafe { table::delete(new) },
+                }
             }
-            table::keep_loaded();
-            let new = table::create()?;
-            if self.0.compare_exchange(NONE, new, AcqRel, Acquire).is_err() {
-                // SAFETY: no other thread has seen this key.
-                unsafe { table::delete(new) };
-            }
-            Some(self.0.load(Relaxed))
+            Some(self.index.load(Relaxed)).filter(|&key| key != DELETED)
+        }
+
+        fn enlist(&'static self) {
+            // Release: pairs with the Acquire in `delete_keys`.
+            let _ = KEYS.fetch_update(Release, Relaxed, |next| {
+                self.next.store(next, Relaxed);
+                Some(core::ptr::from_ref(self).cast_mut())
+            });
         }
     }
+
+    /// Runs as a shared library is unloaded, whose threads would otherwise go on to call a
+    /// destructor that is gone. It also runs as the process exits, to no effect.
+    #[cfg(unix)]
+    #[used]
+    #[unsafe(link_section = ".fini_array")]
+    static AT_UNLOAD: extern "C" fn() = {
+        extern "C" fn delete_keys() {
+            // Acquire: pairs with the Release in `enlist`.
+            let mut next = KEYS.swap(core::ptr::null_mut(), Acquire);
+            // SAFETY: the list holds only `&'static Key`s.
+            while let Some(key) = unsafe { next.as_ref() } {
+                // SAFETY: a key is listed once, after it is created, and `get` now refuses it.
+                unsafe { table::delete(key.index.swap(DELETED, Relaxed)) };
+                next = key.next.load(Relaxed);
+            }
+        }
+        delete_keys
+    };
 
     /// # Safety
     ///
@@ -86,24 +122,6 @@ mod platform {
         unsafe extern "C" fn destructor(value: *mut c_void) {
             // SAFETY: `Key::arm` stored the value.
             unsafe { super::run(value) }
-        }
-
-        /// Pins the shared library that holds this code, if one does. Unloaded, it would leave its
-        /// threads to call a destructor that is gone.
-        pub(super) fn keep_loaded() {
-            // musl never unloads, and a static program has no loader.
-            #[cfg(not(any(target_env = "musl", target_feature = "crt-static")))]
-            // SAFETY: `dladdr` fills `info` when it succeeds, and RTLD_NOLOAD runs no code.
-            unsafe {
-                let mut info: libc::Dl_info = core::mem::zeroed();
-                let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-                if libc::dladdr(destructor as *const c_void, &mut info) != 0
-                    && libc::dlopen(info.dli_fname, flags).is_null()
-                {
-                    // The main program cannot be opened by name, and needs no pin.
-                    libc::dlerror();
-                }
-            }
         }
 
         pub(super) fn create() -> Option<usize> {
@@ -137,7 +155,7 @@ mod platform {
         }
 
         /// Pins the DLL that holds this code, so that it outlasts the threads that will call it.
-        pub(super) fn keep_loaded() {
+        fn keep_loaded() {
             const PIN: u32 = 1;
             const FROM_ADDRESS: u32 = 4;
             // SAFETY: with FROM_ADDRESS the name is any address in the module.
@@ -150,6 +168,7 @@ mod platform {
         }
 
         pub(super) fn create() -> Option<usize> {
+            keep_loaded();
             // SAFETY: the destructor has the signature that the call expects.
             let key = unsafe { FlsAlloc(destructor) };
             (key != u32::MAX).then_some(key as usize)

@@ -20,7 +20,8 @@ use crate::{Delay, sys};
 /// # Panics
 ///
 /// The constructors panic if the system cannot start a thread. Dropping the queue resumes the
-/// panic of a job whose [`Fence`] was dropped. A job's panic does not stop later jobs.
+/// panic of a job whose [`Fence`] was dropped, unless one of the queue's own jobs drops the queue.
+/// A job's panic does not stop later jobs.
 ///
 /// # Examples
 ///
