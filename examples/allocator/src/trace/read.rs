@@ -53,6 +53,7 @@ impl Trace {
 
         let mut buffers = Vec::new();
         let mut lines_by_id = HashMap::new();
+        let mut total_size = 0;
         for (line, row) in rows(body, header.delimiter) {
             let line = header.line + line;
             let error = |cause| TraceError { line, cause };
@@ -60,8 +61,17 @@ impl Trace {
             if filled.is_empty() || matches!(filled[..], [note] if note.starts_with('#')) {
                 continue;
             }
+
+            let id = header.cell(&row, Column::Id).1;
+            let size = integer(header.cell(&row, Column::Size)).unwrap_or_default();
+            if buffers.len() > 1 && i128::from(size) == total_size && is_label_of_totals(id) {
+                let cause = "this looks like a row of totals; remove it, or give it another id";
+                return Err(error(cause.into()));
+            }
+            total_size += i128::from(size);
+
             buffers.push(header.lifetime(&row).map_err(error)?);
-            if let Some((_, id)) = header.cell(&row, Column::Id).filter(|it| !it.1.is_empty())
+            if !id.is_empty()
                 && let Some(first) = lines_by_id.insert(id.to_owned(), line)
             {
                 let id = quoted(id);
@@ -135,10 +145,11 @@ impl Header {
         })
     }
 
-    /// The column's name and the row's text in it, if the header has that column.
-    fn cell<'a>(&'a self, row: &'a StringRecord, column: Column) -> Option<(&'a str, &'a str)> {
-        let index = *self.columns.get(&column)?;
-        Some((&self.names[index], row.get(index).unwrap_or_default()))
+    /// The column's name and the row's text in it. Both are empty if there is no such column.
+    fn cell<'a>(&'a self, row: &'a StringRecord, column: Column) -> (&'a str, &'a str) {
+        self.columns.get(&column).map_or(("", ""), |&index| {
+            (&self.names[index], row.get(index).unwrap_or_default())
+        })
     }
 
     fn lifetime(&self, row: &StringRecord) -> Result<Lifetime, String> {
@@ -152,7 +163,7 @@ impl Header {
         if row.iter().any(|cell| cell.contains('\n')) {
             return Err("a quote is not closed on this line".into());
         }
-        let cell = |column| self.cell(row, column).unwrap_or_default();
+        let cell = |column| self.cell(row, column);
         let bytes = |(name, text)| {
             u64::try_from(integer((name, text))?).map_err(|_| format!("{name} {text} is negative"))
         };
@@ -202,19 +213,31 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, StringRecord)> 
     })
 }
 
-/// A whole number. pandas and spreadsheets may add `.0` or `.00`; `.000` could be a thousand.
+/// A whole number. pandas and spreadsheets may add `.0` or `.00`, and R writes `1e+05`. But `.000`
+/// could be a thousand, so it is refused.
 fn integer((name, text): (&str, &str)) -> Result<i64, String> {
     let whole = [".0", ".00", ",0", ",00"]
         .iter()
         .find_map(|it| text.strip_suffix(it));
-    whole.unwrap_or(text).parse().map_err(|_| match text {
+    let with_exponent = || {
+        let value: f64 = text.parse().ok().filter(|_| text.contains(['e', 'E']))?;
+        // A float holds every whole number below 2^53 exactly.
+        (value.fract() == 0.0 && value.abs() < 2f64.powi(53)).then_some(value as i64)
+    };
+    let value = whole.unwrap_or(text).parse().ok().or_else(with_exponent);
+    value.ok_or_else(|| match text {
         "" => format!("{name} is missing"),
         _ => format!(
-            "{name} {} is not a whole number of up to 18 digits; \
-             write it with no separators, unit or exponent",
+            "{name} {} is not a whole number of up to 18 digits; write it with no separators or unit",
             quoted(text)
         ),
     })
+}
+
+/// Tensors have such names too, so this alone proves nothing.
+fn is_label_of_totals(id: &str) -> bool {
+    let id = id.to_lowercase();
+    id.contains("total") || id.starts_with("sum")
 }
 
 /// `text` in quotes, cut to a length that suits a message.

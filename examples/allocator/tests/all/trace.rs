@@ -18,6 +18,7 @@ fn saved_forms_read_alike() {
         b"Caf\xE9 \"model, size 2\n\nid\tlower\tupper\tsize\na\t0\t4\t100\nb\t2\t6\t2048\n",
         b"size, start , Buffer ID, end,\n100, 0, a, 3,\n# a note\n2048, 2, b, 5,\n",
         b"buffer,begin,upper,size,hint,gaps,offset,alignment\na,0,4,100,-1,1-2,0,\nb,2,6,2048,,,,1\n",
+        b"id,lower,upper,size\nsum,0e0,4,1e+02\ntotal,2,6,2.048E+03\n",
         b",lower,upper,size\n0,\"0\",4.0,100.00\n1,2,6,2048\n",
     ];
     for form in forms {
@@ -38,7 +39,8 @@ fn a_bad_row_gets_its_line_and_cause() {
         ("b,0,4", "size is missing"),
         ("b,0,4,lots", "size \"lots\" is not a whole number"),
         ("b,0,4,1.000", "size \"1.000\" is not a whole number"),
-        ("b,0,4,1.05E+06", "size \"1.05E+06\" is not a whole number"),
+        ("b,0,4,1.05E+01", "size \"1.05E+01\" is not a whole number"),
+        ("b,0,4,1e30", "size \"1e30\" is not a whole number"),
         ("b,0,4,99999999999999999999", "up to 18 digits"),
         ("b,0,4,999999999999999999", "not between 1 and 2^48"),
         ("b,0,4,-1", "size -1 is negative"),
@@ -59,7 +61,7 @@ fn a_bad_row_gets_its_line_and_cause() {
 }
 
 #[test]
-fn a_bad_header_gets_its_line_and_cause() {
+fn a_bad_file_gets_its_line_and_cause() {
     for (csv, message) in [
         ("", "line 1: there is no header"),
         ("a,0,4,100\n", "line 1: there is no header"),
@@ -70,6 +72,10 @@ fn a_bad_header_gets_its_line_and_cause() {
         (
             "lower,upper,end,size\n",
             "line 1: columns `upper` and `end` say the same",
+        ),
+        (
+            "id,lower,upper,size\na,0,1,5\nb,1,2,6\nTotal,1,3,11",
+            "line 4: this looks like a row of totals",
         ),
         ("id,lower,upper,size\n\n", "line 1: no buffer follows"),
     ] {
