@@ -58,6 +58,8 @@ struct Fragmented {
     allocator: Allocator,
     live: Vec<Buffer>,
     rng: fastrand::Rng,
+    /// Dropping the freed handles would leave `malloc` a backlog, to clear during the timed part.
+    _all: Vec<Buffer>,
 }
 
 impl Fragmented {
@@ -71,12 +73,13 @@ impl Fragmented {
             allocator.free(buffer).unwrap();
         }
         allocator.drain().unwrap();
-        let mut live: Vec<_> = all.into_iter().skip(1).step_by(2).collect();
+        let mut live: Vec<_> = all.iter().skip(1).step_by(2).cloned().collect();
         rng.shuffle(&mut live);
         Self {
             allocator,
             live,
             rng,
+            _all: all,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The free ranges of an arena.
 //!
 //! A moving allocator must take a range at an offset of its choice and look at a hole's neighbours.
-//! `range-alloc` scans a list and does neither; `offset-allocator` does not choose offsets either.
+//! `range-alloc` does neither, and scans a list to allocate.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

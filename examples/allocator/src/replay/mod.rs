@@ -4,10 +4,11 @@ mod live;
 mod report;
 mod workers;
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once, OnceLock};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use ticktacktoe::timings::{Recorder, Timings};
@@ -63,6 +64,8 @@ pub fn replay(
     options: Options,
     progress: impl FnMut(f64),
 ) -> Report {
+    // Sorting is done before the clock starts, or it would count as a stall.
+    let (events, peak_bytes) = (trace.events(), trace.peak_bytes());
     let run = Run {
         allocator: Allocator::new(Arc::clone(&device), options.policy),
         device,
@@ -76,7 +79,6 @@ pub fn replay(
         stalls: Mutex::default(),
         timings: Mutex::default(),
     };
-    let peak_bytes = trace.peak_bytes();
 
     thread::scope(|scope| {
         run.as_thread(|| {
@@ -86,7 +88,7 @@ pub fn replay(
             }
             let (send, receive) = crossbeam_channel::bounded(BACKLOG);
             run.spawn_workers(scope, receive)?;
-            run.follow(trace, send, progress)
+            run.follow(&events, send, progress)
         });
         run.finished.signal();
     });
@@ -125,7 +127,7 @@ struct Run {
     launches: AtomicU64,
     /// The number of the next launch at [`Options::rate`].
     next_slot: AtomicU64,
-    stalls: Mutex<Vec<std::time::Duration>>,
+    stalls: Mutex<Vec<Duration>>,
     timings: Mutex<Timings>,
 }
 
@@ -138,13 +140,12 @@ struct Owed {
 impl Run {
     fn follow(
         &self,
-        trace: &Trace,
+        events: &[Event],
         workers: crossbeam_channel::Sender<Arc<Owed>>,
         mut progress: impl FnMut(f64),
     ) -> Result<(), Error> {
         let mut rng = fastrand::Rng::with_seed(self.options.seed);
-        let mut allocated = vec![None; trace.buffers().len()];
-        let events = trace.events();
+        let mut allocated = HashMap::new();
         for (done, &event) in events.iter().enumerate() {
             self.check()?;
             match event {
@@ -153,12 +154,13 @@ impl Run {
                     self.submit(std::slice::from_ref(&buffer))?; // The first kernel fills it.
                     self.live.lock().insert(&buffer);
                     let launch = Once::new();
-                    let owed = allocated[index].insert(Arc::new(Owed { buffer, launch }));
+                    let owed = Arc::new(Owed { buffer, launch });
+                    allocated.insert(index, Arc::clone(&owed));
                     // If the workers are gone, the launch is made below or the run has failed.
-                    let _ = workers.send(Arc::clone(owed));
+                    let _ = workers.send(owed);
                 }
                 Event::Free(index, _) => {
-                    let owed = allocated[index].take().expect("allocated earlier");
+                    let owed = allocated.remove(&index).expect("allocated earlier");
                     self.pay(&owed, &mut rng);
                     self.live.lock().remove(&owed.buffer);
                     self.submit(std::slice::from_ref(&owed.buffer))?; // The last one verifies it,

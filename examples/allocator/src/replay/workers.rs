@@ -8,6 +8,7 @@ use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
+use ticktacktoe::timings::{self, Span};
 
 use super::{Owed, Run};
 use crate::{Error, Fence};
@@ -89,8 +90,9 @@ impl Run {
                 continue;
             };
             if rate != Rate::Max {
-                let stall = intended.elapsed();
-                self.stalls.lock().push(stall);
+                let stall = Span::since(intended);
+                timings::record("stall", stall);
+                self.stalls.lock().push(stall.duration());
             }
             unfinished.push_back(fence);
         }
