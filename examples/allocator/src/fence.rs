@@ -18,6 +18,17 @@ impl Fence {
         changed.notify_all();
     }
 
+    /// Gives the signal when the result is dropped, even by a panic.
+    pub(crate) fn signal_on_drop(&self) -> impl Drop {
+        struct Guard<'a>(&'a Fence);
+        impl Drop for Guard<'_> {
+            fn drop(&mut self) {
+                self.0.signal();
+            }
+        }
+        Guard(self)
+    }
+
     /// Whether the signal has been given.
     pub fn has_passed(&self) -> bool {
         *self.0.0.lock()

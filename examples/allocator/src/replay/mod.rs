@@ -20,8 +20,8 @@ use crate::device::{Device, Operand};
 use crate::trace::Event;
 use crate::{Allocator, Buffer, Error, Fence, Policy, Trace, memory};
 
-/// Spans kept per thread, at about 48 bytes each. The rest are counted as dropped.
-const SPANS: usize = 200_000;
+/// Spans kept by all threads together, at about 48 bytes each. The rest are counted as dropped.
+const SPANS: usize = 1_000_000;
 
 /// How many new buffers may wait for a worker. More would leave short-lived ones to be launched by
 /// the replay's own thread; fewer would make it wait for each fill.
@@ -81,6 +81,7 @@ pub fn replay(
     };
 
     thread::scope(|scope| {
+        let _stop_workers = run.finished.signal_on_drop();
         run.as_thread(|| {
             if options.policy.spill {
                 let spilled = peak_bytes.saturating_sub(run.device.capacity());
@@ -90,7 +91,6 @@ pub fn replay(
             run.spawn_workers(scope, receive)?;
             run.follow(&events, send, progress)
         });
-        run.finished.signal();
     });
     let checksum_failures = run.finish().unwrap_or_else(|error| {
         run.failure.get_or_init(|| error);
@@ -234,7 +234,7 @@ impl Run {
 
     /// Runs one thread's work, and keeps its timings and its error.
     fn as_thread(&self, work: impl FnOnce() -> Result<(), Error>) {
-        let recorder = Recorder::install(SPANS);
+        let recorder = Recorder::install(SPANS / (1 + 2 * self.options.threads));
         if let Err(error) = work() {
             self.failure.get_or_init(|| error);
         }
