@@ -45,3 +45,8 @@ pub use layout::{Layout, LayoutError};
 pub use map::write_map;
 pub use replay::{Options, Rate, Report, Stalls, replay};
 pub use trace::{Lifetime, Trace, TraceError};
+
+/// Runs the tutorial's code.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/allocators.md")]
+struct Tutorial;

@@ -122,7 +122,7 @@ fn replay_once(args: &Args, trace: &Trace, options: Options) -> Result<Option<St
         writeln!(out, "{}", report.to_json())?;
     } else {
         writeln!(out, "{report}\n{}", report.timings)?;
-        if args.trace.is_none() && !args.no_compact && !args.spill && report.error.is_none() {
+        if !args.no_compact && !args.spill && report.error.is_none() {
             show_gain(args, trace, options)?;
         }
     }
@@ -141,18 +141,20 @@ fn replay_once(args: &Args, trace: &Trace, options: Options) -> Result<Option<St
     }))
 }
 
-/// Replays again without moving, to show what moving gained.
+/// Shows what moving gained. The generated trace is also replayed again, without moving.
 fn show_gain(args: &Args, trace: &Trace, mut options: Options) -> Result<()> {
-    options.policy.compact = false;
-    let outcome = replay_on_device(args, trace, options)?.failure();
-    let outcome = outcome.as_deref().unwrap_or("it fits too");
-    let needed = trace.bytes_without_moving() as f64 / trace.peak_bytes() as f64;
     let mut out = io::stdout();
-    writeln!(out, "The same arena with --no-compact: {outcome}.")?;
+    let needed = trace.bytes_without_moving() as f64 / trace.peak_bytes().max(1) as f64;
     writeln!(
         out,
-        "Best fit needs {needed:.2}x the peak if it never moves a buffer."
+        "\nWithout moving, best fit needs {needed:.3}x the peak."
     )?;
+    if args.trace.is_none() {
+        options.policy.compact = false;
+        let outcome = replay_on_device(args, trace, options)?.failure();
+        let outcome = outcome.as_deref().unwrap_or("it fits too");
+        writeln!(out, "The same arena with --no-compact: {outcome}.")?;
+    }
     Ok(())
 }
 

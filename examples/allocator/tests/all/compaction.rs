@@ -178,6 +178,20 @@ fn bytes_lost_in_padding_are_recovered_while_a_launch_waits() {
 }
 
 #[test]
+fn a_slide_claims_the_buffers_that_it_takes_from_above_the_room() {
+    let rig = Rig::new(34, Policy::default());
+    let [low, busy, high] = rig.lay_out(&[1, -30, 1, 1, -1]);
+    let lease = rig.lease(&[&busy]);
+    thread::scope(|scope| {
+        let new = scope.spawn(|| rig.allocator.allocate(Layout::new(16, 16).unwrap()));
+        wait_until("the hole is claimed", || rig.allocator.free_bytes() == 1);
+        rig.run(lease);
+        assert_eq!(new.join().unwrap().unwrap().peek_offset(), Some(16));
+    });
+    rig.assert_intact(&[&low, &busy, &high]);
+}
+
+#[test]
 fn launches_on_one_buffer_take_turns() {
     let rig = Rig::new(20, impatient());
     let [shared, other] = rig.lay_out(&[10, 10]);
