@@ -13,6 +13,9 @@ pub enum Error {
     /// The buffer has been freed.
     #[error("the buffer has been freed")]
     Freed,
+    /// Another allocator made the buffer.
+    #[error("the buffer belongs to another allocator")]
+    Foreign,
     /// Work on the device did not finish within [`Policy::patience`](crate::Policy::patience).
     #[error("gave up after waiting {0:?} for the device")]
     Stalled(Duration),

@@ -26,6 +26,8 @@ pub struct Buffer(pub(super) Arc<Shared>);
 #[derive(Debug)]
 pub(super) struct Shared {
     id: u64,
+    /// The id of the allocator that made it.
+    pub allocator: u64,
     layout: Layout,
     /// A launch holds a tick on this, and a move holds a toe.
     pub gate: Relocatable<Place>,
@@ -46,9 +48,10 @@ pub(super) struct Launches {
 }
 
 impl Buffer {
-    pub(super) fn new(id: u64, layout: Layout, offset: u64, now: u64) -> Self {
+    pub(super) fn new(allocator: u64, id: u64, layout: Layout, offset: u64, now: u64) -> Self {
         Self(Arc::new(Shared {
             id,
+            allocator,
             layout,
             gate: Relocatable::new(Place::Arena(offset)),
             spilled: Mutex::default(),

@@ -69,6 +69,7 @@ impl Allocator {
     /// If none is spilled, this takes no lock that launches on other buffers take. It may wait for
     /// any [`Lease`], so hand yours to the device first.
     pub fn lease(&self, buffers: &[Buffer]) -> Result<Lease, Error> {
+        buffers.iter().try_for_each(|it| self.check_is_own(it))?;
         // One order serves for packing spilled buffers and for locking `launches`.
         let mut buffers: Vec<_> = buffers.iter().collect();
         buffers.sort_unstable_by_key(|it| (Reverse(it.layout().align()), it.id()));

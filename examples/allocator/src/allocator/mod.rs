@@ -87,6 +87,8 @@ pub struct Stats {
 /// Hands out parts of a device's arena, and moves or evicts them to make room for more.
 #[derive(Debug)]
 pub struct Allocator {
+    /// Tells its buffers from those of other allocators.
+    id: u64,
     device: Arc<dyn Device>,
     policy: Policy,
     books: Mutex<Books>,
@@ -102,7 +104,10 @@ pub struct Allocator {
 impl Allocator {
     /// An allocator for the whole of `device`'s arena.
     pub fn new(device: Arc<dyn Device>, policy: Policy) -> Self {
+        // Relaxed: it guards no data.
+        static NEXT_ALLOCATOR: AtomicU64 = AtomicU64::new(0);
         Self {
+            id: NEXT_ALLOCATOR.fetch_add(1, Relaxed),
             books: Mutex::new(Books::new(device.capacity(), policy.keep_history)),
             device,
             policy,
@@ -122,13 +127,20 @@ impl Allocator {
         let room = self.make_room(layout, now, || true)?;
         let mut room = room.expect("it is always wanted");
         let offset = room.range().start;
-        let buffer = Buffer::new(self.next_id.fetch_add(1, Relaxed), layout, offset, now);
+        let buffer = Buffer::new(
+            self.id,
+            self.next_id.fetch_add(1, Relaxed),
+            layout,
+            offset,
+            now,
+        );
         room.give_to(&buffer, offset);
         Ok(buffer)
     }
 
     /// Frees a buffer without waiting. Its bytes can be reused once its last [`Lease`] has ended.
     pub fn free(&self, buffer: &Buffer) -> Result<(), Error> {
+        self.check_is_own(buffer)?;
         self.books().retiring += 1;
         // The clean-up runs wherever the last tick ends, which may be a driver's callback. So it
         // only posts a letter, and the next thread to open the books does the work.
@@ -184,6 +196,11 @@ impl Allocator {
             books.reap(&buffer, place);
         }
         books
+    }
+
+    fn check_is_own(&self, buffer: &Buffer) -> Result<(), Error> {
+        let is_own = buffer.0.allocator == self.id;
+        is_own.then_some(()).ok_or(Error::Foreign)
     }
 
     fn now(&self) -> u64 {

@@ -124,8 +124,11 @@ impl Cuda {
 
     fn enqueue(&self, stream: &CudaStream, operands: &[Operand]) -> Result<CudaEvent, DriverError> {
         let wrong_words = self.wrong_words.device_ptr(stream).0;
-        for operand in operands {
-            let (data, words) = (self.address(operand.offset, operand.size), operand.size / 4);
+        // All are checked first: a panic after a launch would end its ticks early.
+        let address = |operand: &Operand| self.address(operand.offset, operand.size);
+        let addresses: Vec<_> = operands.iter().map(address).collect();
+        for (operand, data) in operands.iter().zip(addresses) {
+            let words = operand.size / 4;
             let check = u32::from(operand.expect.is_some());
             let expect = operand.expect.unwrap_or_default();
             let blocks = words.div_ceil(THREADS_PER_BLOCK.into());
@@ -251,8 +254,9 @@ impl Drop for Cuda {
             drop(send);
             _ = poller.join();
         }
-        // Every launch has ended. This binds the context, which freeing the slices needs.
-        _ = self.copies.synchronize();
+        // A launch that timed out may still be running. This also binds the context, which freeing
+        // the slices needs.
+        _ = self.context.synchronize();
     }
 }
 

@@ -246,3 +246,14 @@ fn the_arena_lock_stops_every_launch_during_a_copy() {
         rig.assert_intact(&[&new.join().unwrap(), &moved, &other]);
     });
 }
+
+#[test]
+fn another_allocators_buffer_is_refused() {
+    let [ours, theirs] = [(); 2].map(|()| Rig::new(10, Policy::default()));
+    let (own, foreign) = (ours.allocate(10).unwrap(), theirs.allocate(10).unwrap());
+    assert_eq!(ours.allocator.free(&foreign), Err(Error::Foreign));
+    let both = [own.clone(), foreign.clone()];
+    assert_eq!(ours.allocator.lease(&both).err(), Some(Error::Foreign));
+    ours.assert_intact(&[&own]);
+    theirs.assert_intact(&[&foreign]);
+}
