@@ -33,15 +33,20 @@
 // Each module imports only from those before it here.
 mod sys;
 
+#[forbid(unsafe_code)]
 mod mode;
+#[forbid(unsafe_code)]
 mod refused;
+#[forbid(unsafe_code)]
 mod word;
 
 #[cfg_attr(not(feature = "diagnostics"), path = "ledger/off.rs")]
 mod ledger;
 #[cfg(feature = "std")]
+#[forbid(unsafe_code)]
 mod owner;
 #[cfg(feature = "timings")]
+#[forbid(unsafe_code)]
 pub mod timings;
 mod wait;
 
@@ -56,11 +61,13 @@ mod set;
 mod relocatable;
 
 #[cfg(feature = "diagnostics")]
+#[forbid(unsafe_code)]
 pub mod diagnostics;
 
 #[cfg(feature = "lock_api_05")]
 pub mod lock_api;
 #[cfg(feature = "testing")]
+#[forbid(unsafe_code)]
 pub mod testing;
 
 #[cfg(feature = "biased")]

@@ -1,12 +1,10 @@
 //! The guards of a [`Relocatable`](super::Relocatable). Each owns a handle.
 
 use super::Shared;
-use crate::gate::expect_entry;
+use super::hold::{Hold, TICK, TOE};
 use crate::ledger::{Record, Site};
-use crate::mode::Mode;
 use core::ffi::c_void;
 use core::fmt;
-use core::mem::ManuallyDrop;
 use core::ops::Deref;
 use std::sync::Arc;
 
@@ -32,15 +30,15 @@ use std::sync::Arc;
 /// # Ok::<(), ticktacktoe::Refused>(())
 /// ```
 #[must_use = "the tick ends when this is dropped"]
-pub struct InUse<T>(Arc<Shared<T>>, Record);
+pub struct InUse<T>(Hold<T, TICK>);
 
 impl<T> InUse<T> {
     /// # Safety
     ///
     /// The caller hands over a tick that the retirement has counted.
     pub(super) unsafe fn new(shared: Arc<Shared<T>>, site: Site) -> Self {
-        let record = shared.gate.record(Mode::Tick, site);
-        Self(shared, record)
+        // SAFETY: the caller's promise.
+        Self(unsafe { Hold::new(shared, site) })
     }
 
     /// Ends the tick. The same as dropping it.
@@ -50,8 +48,7 @@ impl<T> InUse<T> {
     /// [`from_raw`](Self::from_raw).
     #[must_use = "losing the pointer leaks the tick"]
     pub fn into_raw(self) -> *mut c_void {
-        let record = self.1;
-        pack(self.into_handle(), record)
+        self.0.into_raw()
     }
 
     /// Takes back a guard from [`into_raw`](Self::into_raw).
@@ -61,13 +58,7 @@ impl<T> InUse<T> {
     /// `raw` came from `InUse::<T>::into_raw`, with the same `T`, and is taken back only once.
     pub unsafe fn from_raw(raw: *mut c_void) -> Self {
         // SAFETY: the caller's promise.
-        let (shared, record) = unsafe { unpack(raw) };
-        Self(shared, record)
-    }
-
-    fn into_handle(self) -> Arc<Shared<T>> {
-        // SAFETY: the guard is not dropped, so its handle is moved out once.
-        unsafe { core::ptr::read(&ManuallyDrop::new(self).0) }
+        Self(unsafe { Hold::from_raw(raw) })
     }
 }
 
@@ -79,10 +70,7 @@ impl<T> Clone for InUse<T> {
     /// Past [`Gate::MAX_TICKS`](crate::Gate::MAX_TICKS).
     #[track_caller]
     fn clone(&self) -> Self {
-        expect_entry(self.0.gate.add_tick());
-        self.0.retirement.add_guard();
-        // SAFETY: the tick has just been added and counted.
-        unsafe { Self::new(Arc::clone(&self.0), Site::caller()) }
+        Self(self.0.another())
     }
 }
 
@@ -90,15 +78,7 @@ impl<T> Deref for InUse<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: a commit needs a `Moving`, which this tick excludes.
-        unsafe { self.0.place.get() }
-    }
-}
-
-impl<T> Drop for InUse<T> {
-    fn drop(&mut self) {
-        // SAFETY: the guard stands for one tick.
-        unsafe { self.0.leave(Mode::Tick, self.1) }
+        self.0.place()
     }
 }
 
@@ -123,15 +103,15 @@ impl<T: fmt::Debug> fmt::Debug for InUse<T> {
 /// # Ok::<(), ticktacktoe::Refused>(())
 /// ```
 #[must_use = "the move ends when this is dropped"]
-pub struct Moving<T>(Arc<Shared<T>>, Record);
+pub struct Moving<T>(Hold<T, TOE>);
 
 impl<T> Moving<T> {
     /// # Safety
     ///
     /// The caller hands over a toe that the retirement has counted.
     pub(super) unsafe fn new(shared: Arc<Shared<T>>, site: Site) -> Self {
-        let record = shared.gate.record(Mode::Toe, site);
-        Self(shared, record)
+        // SAFETY: the caller's promise.
+        Self(unsafe { Hold::new(shared, site) })
     }
 
     /// Turns the move into a tick, with no gap.
@@ -141,21 +121,14 @@ impl<T> Moving<T> {
     }
 
     pub(super) fn downgrade_at(self, site: Site) -> InUse<T> {
-        self.1.end();
-        let shared = self.into_handle();
-        // SAFETY: the guard stood for the toe; the tick takes its place, and its count.
-        unsafe {
-            shared.gate.downgrade();
-            InUse::new(shared, site)
-        }
+        InUse(self.0.downgrade(site))
     }
 
     /// Turns the guard into a pointer that is not null. The move lasts until that is given to
     /// [`from_raw`](Self::from_raw).
     #[must_use = "losing the pointer leaves the buffer locked"]
     pub fn into_raw(self) -> *mut c_void {
-        let record = self.1;
-        pack(self.into_handle(), record)
+        self.0.into_raw()
     }
 
     /// Takes back a guard from [`into_raw`](Self::into_raw).
@@ -165,13 +138,7 @@ impl<T> Moving<T> {
     /// `raw` came from `Moving::<T>::into_raw`, with the same `T`, and is taken back only once.
     pub unsafe fn from_raw(raw: *mut c_void) -> Self {
         // SAFETY: the caller's promise.
-        let (shared, record) = unsafe { unpack(raw) };
-        Self(shared, record)
-    }
-
-    fn into_handle(self) -> Arc<Shared<T>> {
-        // SAFETY: the guard is not dropped, so its handle is moved out once.
-        unsafe { core::ptr::read(&ManuallyDrop::new(self).0) }
+        Self(unsafe { Hold::from_raw(raw) })
     }
 }
 
@@ -179,8 +146,7 @@ impl<T: Copy + Send + Sync + 'static> Moving<T> {
     /// Records that the buffer is now at `place`, and gives the old place. `peek` shows the new
     /// one at once, in the next generation.
     pub fn commit(&mut self, place: T) -> T {
-        // SAFETY: this is the only guard, and `&mut self` ends every borrow from it.
-        unsafe { self.0.place.replace(place) }
+        self.0.commit(place)
     }
 }
 
@@ -188,15 +154,7 @@ impl<T> Deref for Moving<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: only this guard can commit, and that needs `&mut self`.
-        unsafe { self.0.place.get() }
-    }
-}
-
-impl<T> Drop for Moving<T> {
-    fn drop(&mut self) {
-        // SAFETY: the guard stands for the toe.
-        unsafe { self.0.leave(Mode::Toe, self.1) }
+        self.0.place()
     }
 }
 
@@ -239,28 +197,5 @@ impl<T> Drop for ScheduledMove<T> {
 impl<T> fmt::Debug for ScheduledMove<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ScheduledMove").field(&self.0.gate).finish()
-    }
-}
-
-/// A guard's fields as one pointer. Only a record that has a size needs a box.
-fn pack<T>(shared: Arc<Shared<T>>, record: Record) -> *mut c_void {
-    if size_of::<Record>() == 0 {
-        Arc::into_raw(shared).cast_mut().cast()
-    } else {
-        Box::into_raw(Box::new((shared, record))).cast()
-    }
-}
-
-/// # Safety
-///
-/// `raw` came from `pack::<T>`, and is unpacked only once.
-unsafe fn unpack<T>(raw: *mut c_void) -> (Arc<Shared<T>>, Record) {
-    // SAFETY: the caller's promise; each branch undoes its twin in `pack`.
-    unsafe {
-        if size_of::<Record>() == 0 {
-            (Arc::from_raw(raw.cast_const().cast()), Record::FORGOTTEN)
-        } else {
-            *Box::from_raw(raw.cast())
-        }
     }
 }

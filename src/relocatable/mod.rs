@@ -1,6 +1,7 @@
 //! [`Relocatable`]: a buffer's gate, and where the buffer is.
 
 mod guards;
+mod hold;
 mod member;
 mod place;
 mod retirement;

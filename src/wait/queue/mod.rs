@@ -3,8 +3,10 @@
 //! Nothing here touches a gate. An address is only a key, and a word only a copy, so a release can
 //! come here after the next holder has freed the gate.
 
+#[forbid(unsafe_code)]
 mod line;
 mod node;
+#[forbid(unsafe_code)]
 pub(crate) mod table;
 
 pub(crate) use node::Node;
