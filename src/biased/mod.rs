@@ -52,7 +52,8 @@ use std::time::{Duration, Instant};
 ///
 /// - **Fewer calls.** There is no reentrant toe, schedule, upgrade, future or bare `tack`. A tick
 ///   is not Clone; share it through an `Arc`. A gate is not made from zeroed bytes, is not a member
-///   of sets, and has no list of holders under the `diagnostics` feature.
+///   of sets, and has no list of holders under the `diagnostics` feature, which reports a thread
+///   that waits for its own tick only if that is not in a slot.
 /// - **A toe waits in two steps**: for the ticks in the word, which holds back new ones there, and
 ///   then for those in slots, which holds back all. Ticks in slots can pass it during the first
 ///   step. Neither step can be starved.
@@ -117,29 +118,36 @@ impl BiasedGate {
     /// Takes a tick if that needs no waiting, and is within the limit.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_tick(&self) -> Option<BiasedTick<'_>> {
-        self.tick_or(Gate::try_tick)
+        self.tick_within(Patience::None)
     }
 
     /// [`tick`](Self::tick), waiting at most `timeout`. Past the limit it gives `None`.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_tick_for(&self, timeout: Duration) -> Option<BiasedTick<'_>> {
-        self.tick_or(|word| word.try_tick_for(timeout))
+        self.tick_within(Patience::For(timeout))
     }
 
     /// [`tick`](Self::tick), waiting until `deadline` at the latest. Past the limit it gives `None`.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_tick_until(&self, deadline: Instant) -> Option<BiasedTick<'_>> {
-        self.tick_or(|word| word.try_tick_until(deadline))
+        self.tick_within(Patience::Until(deadline))
     }
 
     #[inline]
-    fn tick_or(&self, on_word: impl FnOnce(&Gate) -> Option<Tick<'_>>) -> Option<BiasedTick<'_>> {
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    fn tick_within(&self, patience: Patience) -> Option<BiasedTick<'_>> {
         match self.bias.enter() {
             Some(slot) => Some(BiasedTick::in_slot(slot)),
-            None => on_word(&self.word).map(|tick| self.counted(tick)),
+            None => self
+                .word
+                .tick_within(patience)
+                .map(|tick| self.counted(tick)),
         }
     }
 
@@ -156,6 +164,7 @@ impl BiasedGate {
     /// Like the try forms, if the gate has been biased and the kernel refuses `membarrier` after
     /// having granted it, as a seccomp filter that was installed in between may. Ticks still work.
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn exclusive(&self) -> BiasedExclusive<'_> {
         self.drained(self.word.exclusive(), Patience::Forever)
             .expect("a wait with no deadline does not give up")
@@ -168,6 +177,7 @@ impl BiasedGate {
     /// As [`exclusive`](Self::exclusive) does.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_exclusive(&self) -> Option<BiasedExclusive<'_>> {
         // So that a compactor which polls a busy gate does not cost it its bias.
         if self.bias.slots().next().is_some() {
@@ -183,6 +193,7 @@ impl BiasedGate {
     ///
     /// As [`exclusive`](Self::exclusive) does.
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_exclusive_for(&self, timeout: Duration) -> Option<BiasedExclusive<'_>> {
         match sys::now().checked_add(timeout) {
             Some(deadline) => self.try_exclusive_until(deadline),
@@ -197,6 +208,7 @@ impl BiasedGate {
     ///
     /// As [`exclusive`](Self::exclusive) does.
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_exclusive_until(&self, deadline: Instant) -> Option<BiasedExclusive<'_>> {
         if sys::has_passed(deadline) {
             return self.try_exclusive();

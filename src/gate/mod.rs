@@ -131,7 +131,7 @@ impl Gate {
 
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
-    fn tick_within(&self, patience: Patience) -> Option<Tick<'_>> {
+    pub(crate) fn tick_within(&self, patience: Patience) -> Option<Tick<'_>> {
         let entered = match self.acquire(Mode::Tick.into(), patience) {
             Err(Refused::WouldBlock) if spin::is_own_toe(self.load()) => self.add_tick(),
             entered => entered,
