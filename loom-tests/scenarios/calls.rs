@@ -2,12 +2,14 @@
 
 use super::buffer::{Buffer, if_entered, under};
 use super::task::Task;
-use crate::gate::Gate;
+use crate::gate::{Exclusive, Gate};
 use crate::model::{self, note};
 use crate::runner::{Scenario, Suite};
 use crate::sys::{self, LONG, SHORT};
+use crate::wait::queue::Queue;
 use crate::word::{CLAIMED, PARKED, QUEUED};
 use std::pin::pin;
+use std::time::Duration;
 
 pub(super) fn suite() -> Suite {
     let all = [
@@ -19,6 +21,8 @@ pub(super) fn suite() -> Suite {
         Scenario::new("a spinning toe holds back ticks", || claim(false)).reaches("2:claimed"),
         Scenario::new("but not ahead of a sleeper", || claim(true)).never("2:claimed"),
         Scenario::new("a spinning tick stays behind the toe", stay).reaches("2:stayed"),
+        Scenario::new("but not past a schedule", stay_past_schedule).sleeps(),
+        Scenario::new("calls that take no lock", without_the_lock),
         Scenario::new("a claimant queues first", claimant_first).reaches("first"),
         Scenario::new("a timed call leaves the queue", expire).reaches("2:queued"),
     ];
@@ -134,6 +138,46 @@ fn stay() {
         });
     });
     buffer.assert_idle();
+}
+
+fn stay_past_schedule() {
+    let buffer = Buffer::default();
+    let Buffer { gate, data } = &buffer;
+    let (held, scheduled) = (gate.exclusive(), gate.schedule_toe());
+    model::scope(|scope| {
+        scope.spawn(|| under(gate.tick(), || data.read()));
+        scope.spawn(|| {
+            drop(held);
+            under(scheduled, || data.write());
+        });
+    });
+    buffer.assert_idle();
+}
+
+/// The queue is locked throughout, so a call that went there would deadlock.
+fn without_the_lock() {
+    let gate = Gate::new();
+    under(Queue::lock(gate.address()), || {
+        drop(gate.tick().try_upgrade().map(Exclusive::downgrade));
+        drop((gate.toe(), gate.toe(), gate.tick(), gate.schedule_toe()));
+        drop((
+            gate.exclusive(),
+            gate.try_tick(),
+            gate.try_toe_for(Duration::ZERO),
+        ));
+        assert_eq!(gate.waiting_ticks(), 0);
+    });
+
+    // Nor does a tack that leaves the gate held, whoever sleeps.
+    let (toe, tick, mut sleeper) = (gate.toe(), gate.tick(), pin!(gate.exclusive_async()));
+    assert!(Task::new().poll(sleeper.as_mut()).is_pending());
+    under(Queue::lock(gate.address()), || drop(tick));
+    let tick = gate.tick();
+    drop(toe);
+    under(Queue::lock(gate.address()), || {
+        assert!(gate.try_tick().is_none() && gate.try_exclusive().is_none());
+        drop(tick.clone());
+    });
 }
 
 /// A tick that the claim held back does not get ahead when the claimant goes to sleep.
