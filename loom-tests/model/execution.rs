@@ -9,6 +9,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+/// Ends a loop that the checker cannot see, such as one that only reads the clock. The longest
+/// scenario makes far fewer calls into the model.
+const MAX_CALLS: usize = 1_000_000;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Checker {
     Loom,
@@ -66,6 +70,7 @@ pub(crate) struct Execution {
     pub(crate) globals: Store,
     /// Whether the scope's threads are running.
     pub(super) is_exploring: Cell<bool>,
+    calls: Cell<usize>,
     pub(super) choices: Choices,
     pub(super) stepper: Stepper,
     pub(super) trace: Trace,
@@ -107,7 +112,13 @@ pub(crate) fn running_checker() -> Option<Checker> {
 }
 
 pub(crate) fn execution() -> Rc<Execution> {
-    try_execution().expect("the model `sys` works only inside a scenario")
+    let execution = try_execution().expect("the model `sys` works only inside a scenario");
+    execution.calls.set(execution.calls.get() + 1);
+    assert!(
+        execution.calls.get() != MAX_CALLS,
+        "a thread loops for ever"
+    );
+    execution
 }
 
 pub(crate) fn this_thread() -> Rc<Thread> {
@@ -122,6 +133,7 @@ impl Execution {
             settings,
             globals: Store::default(),
             is_exploring: Cell::new(false),
+            calls: Cell::new(0),
             choices: Choices::new(settings),
             stepper: Stepper::default(),
             trace: Trace::new(),
