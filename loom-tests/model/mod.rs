@@ -26,4 +26,4 @@ pub(crate) use scope::{Scope, as_new_thread, linger, reserve_atomics, run_exit_h
 pub(crate) use search::{Body, Findings, Search};
 pub(crate) use signal::Signal;
 pub(crate) use step::{Steps, end_step, lock_step};
-pub(crate) use trace::{note, print_trace};
+pub(crate) use trace::{note, print_trace, trace_length};

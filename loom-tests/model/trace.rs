@@ -88,6 +88,11 @@ pub(crate) fn note(what: &'static str) {
     execution.record(what, None, 0);
 }
 
+/// How many accesses, choices, sleeps and notes the scope's threads have made.
+pub(crate) fn trace_length() -> usize {
+    execution().trace.len()
+}
+
 /// Prints the steps of the execution that is running, if one is.
 pub(crate) fn print_trace() {
     let Some(execution) = try_execution() else {

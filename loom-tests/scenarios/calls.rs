@@ -23,6 +23,7 @@ pub(super) fn suite() -> Suite {
         Scenario::new("a spinning tick stays behind the toe", stay).reaches("2:stayed"),
         Scenario::new("but not past a schedule", stay_past_schedule).sleeps(),
         Scenario::new("calls that take no lock", without_the_lock),
+        Scenario::new("one access in and one out", count_accesses),
         Scenario::new("a claimant queues first", claimant_first).reaches("first"),
         Scenario::new("a timed call leaves the queue", expire).reaches("2:queued"),
     ];
@@ -152,6 +153,18 @@ fn stay_past_schedule() {
         });
     });
     buffer.assert_idle();
+}
+
+fn count_accesses() {
+    let gate = Gate::new();
+    model::scope(|scope| {
+        scope.spawn_with_id(|| {
+            drop(gate.tick());
+            drop(gate.toe());
+            drop(gate.exclusive());
+            assert_eq!(model::trace_length(), 6);
+        });
+    });
 }
 
 /// The queue is locked throughout, so a call that went there would deadlock.

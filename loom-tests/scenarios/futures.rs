@@ -8,7 +8,7 @@ use super::task::Task;
 use crate::gate::Gate;
 use crate::mode::Mode;
 use crate::model;
-use crate::runner::{Scenario, Suite};
+use crate::runner::{Scenario, Suite, panic_of};
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 
@@ -25,6 +25,7 @@ pub(super) fn suite() -> Suite {
     let mut all = vec![
         Scenario::new("it moves to another task", move_to_another_task).sleeps(),
         Scenario::new("a waker panics", || wake_with(panic_quietly)).sleeps(),
+        Scenario::new("a waker panics as it is dropped", drop_panicking_waker),
         Scenario::new("a waker re-enters", || wake_with(use_the_gate)).sleeps(),
     ];
     for mode in [Mode::Tick, Mode::Toe] {
@@ -107,6 +108,27 @@ fn move_to_another_task() {
 
 fn panic_quietly(_: &Gate) {
     std::panic::resume_unwind(Box::new("this waker panics"));
+}
+
+fn drop_panicking_waker() {
+    struct Panics;
+    impl Drop for Panics {
+        fn drop(&mut self) {
+            panic_quietly(&Gate::new());
+        }
+    }
+    let (buffer, panics) = (Buffer::default(), Panics);
+    let (held, mut future) = (
+        buffer.gate.exclusive(),
+        pass_through(&buffer.gate, Mode::Tick),
+    );
+    // The node's waker is left as the task's only owner.
+    let task = Task::with_hook(move || _ = std::ptr::from_ref(&panics));
+    assert!(task.poll(future.as_mut()).is_pending());
+    drop(task);
+    assert_eq!(panic_of(|| drop(future)), None);
+    drop(held);
+    buffer.assert_idle();
 }
 
 fn use_the_gate(gate: &Gate) {
