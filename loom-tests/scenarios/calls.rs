@@ -15,6 +15,7 @@ pub(super) fn suite() -> Suite {
     let all = [
         Scenario::new("each timed call", timed_calls),
         Scenario::new("the owner passes a waiter and a schedule", owner_passes),
+        Scenario::new("toes on two gates end one by one", two_toes),
         Scenario::new("Debug shows the word", show),
         Scenario::new("an upgrade follows the other tacks", upgrade).reaches("1:entered"),
         Scenario::new("a toe clears a stale flag", clear_parked),
@@ -66,6 +67,15 @@ fn owner_passes() {
         assert!(gate.tick().try_upgrade().is_err());
     });
     buffer.assert_idle();
+}
+
+fn two_toes() {
+    let (first, second) = (Buffer::default(), Buffer::default());
+    let (outer, inner) = (first.gate.toe(), second.gate.toe());
+    drop(outer);
+    first.assert_idle();
+    drop(inner);
+    second.assert_idle();
 }
 
 fn show() {
