@@ -17,7 +17,7 @@ usage: cargo test --features loom --test models -- [OPTIONS] [FILTER]...
   --replay SCHEDULE   run the one execution that shuttle printed
   --test-threads N    how many scenarios to run at once";
 
-/// About 20 seconds of one search.
+/// About half a minute of one search.
 const DEFAULT_LIMIT: usize = 500_000;
 
 #[derive(Default)]
