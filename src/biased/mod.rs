@@ -195,7 +195,7 @@ impl BiasedGate {
     #[must_use]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_exclusive_for(&self, timeout: Duration) -> Option<BiasedExclusive<'_>> {
-        match sys::now().checked_add(timeout) {
+        match Patience::For(timeout).start().deadline() {
             Some(deadline) => self.try_exclusive_until(deadline),
             None => Some(self.exclusive()),
         }

@@ -77,11 +77,10 @@ impl Slot {
     /// Waits until the slot no longer names `id`. Returns false if `patience`, which has been
     /// started, runs out first.
     pub(super) fn wait_while_held(&self, id: u64, patience: Patience) -> bool {
-        let deadline = match patience {
-            Patience::None => return !self.holds(id),
-            Patience::Until(deadline) => Some(deadline),
-            Patience::For(_) | Patience::Forever => None,
-        };
+        if matches!(patience, Patience::None) {
+            return !self.holds(id);
+        }
+        let deadline = patience.deadline();
         let mut backoff = Backoff::new();
         #[cfg(feature = "timings")]
         let mut spinning = Some(crate::timings::stage(crate::timings::SPIN));

@@ -32,7 +32,7 @@ impl Patience {
 
     /// The deadline of a patience that has been started.
     #[cfg(feature = "std")]
-    pub(super) fn deadline(self) -> Option<Instant> {
+    pub(crate) fn deadline(self) -> Option<Instant> {
         match self {
             Self::Until(deadline) => Some(deadline),
             _ => None,
