@@ -22,7 +22,7 @@ mod gate;
 #[path = "../src/ledger/off.rs"]
 mod ledger;
 #[allow(unused)]
-#[path = "../src/lock_api.rs"]
+#[path = "../src/lock_api/mod.rs"]
 mod lock_api;
 #[allow(unused)]
 #[path = "../src/mode.rs"]
@@ -30,6 +30,12 @@ mod mode;
 #[allow(unused)]
 #[path = "../src/owner.rs"]
 mod owner;
+#[allow(unused)]
+#[path = "../src/queue/mod.rs"]
+mod queue;
+#[allow(unused)]
+#[path = "../src/ref_count.rs"]
+mod ref_count;
 #[allow(unused)]
 #[path = "../src/refused.rs"]
 mod refused;
@@ -40,8 +46,17 @@ mod relocatable;
 #[path = "../src/set/mod.rs"]
 mod set;
 #[allow(unused)]
+#[path = "../src/spread.rs"]
+mod spread;
+#[allow(unused)]
+#[path = "../src/stripes.rs"]
+mod stripes;
+#[allow(unused)]
 #[path = "../src/wait/mod.rs"]
 mod wait;
+#[allow(unused)]
+#[path = "../src/waiter/mod.rs"]
+mod waiter;
 #[allow(unused)]
 #[path = "../src/word.rs"]
 mod word;

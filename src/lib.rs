@@ -20,7 +20,7 @@
 //! | take all of a kernel's operands without deadlock | `Set` | `std` (default) |
 //! | tick a hot, rarely moved buffer from many cores | `BiasedGate` | `biased` |
 //! | poll a device that cannot wake you | [`Backoff`], `Throttle`, `Delay` | `std` (default) |
-//! | guard data, as with parking_lot | `Mutex`, `RwLock` | `lock_api_05` |
+//! | guard data, as with parking_lot | `Mutex`, `RwLock`, `Condvar` | `lock_api_05` |
 //! | find a stuck holder | `diagnostics` | `diagnostics` |
 //! | see where a stall went | `timings` | `timings` |
 //! | test without a GPU | `testing` | `testing` |
@@ -35,8 +35,17 @@ mod sys;
 
 #[forbid(unsafe_code)]
 mod mode;
+#[cfg(feature = "relocatable")]
+#[forbid(unsafe_code)]
+mod ref_count;
 #[forbid(unsafe_code)]
 mod refused;
+#[cfg(feature = "std")]
+#[forbid(unsafe_code)]
+mod spread;
+#[cfg(feature = "relocatable")]
+#[forbid(unsafe_code)]
+mod stripes;
 #[forbid(unsafe_code)]
 mod word;
 
@@ -50,11 +59,16 @@ mod owner;
 pub mod timings;
 mod wait;
 
+#[cfg(feature = "std")]
+mod queue;
+mod waiter;
+
 mod gate;
 
 #[cfg(feature = "biased")]
 mod biased;
 #[cfg(feature = "std")]
+#[forbid(unsafe_code)]
 mod set;
 
 #[cfg(feature = "relocatable")]
@@ -72,22 +86,22 @@ pub mod testing;
 
 #[cfg(feature = "biased")]
 pub use biased::{BiasedExclusive, BiasedGate, BiasedTick};
-#[cfg(feature = "std")]
-pub use gate::Toe;
 pub use gate::{Exclusive, Gate, Scheduled, State, Tick};
+#[cfg(feature = "std")]
+pub use gate::{OwnedExclusive, OwnedScheduled, OwnedTick, Toe};
 #[cfg(feature = "lock_api_05")]
 #[doc(no_inline)]
 pub use lock_api::{
-    ArcMutexGuard, ArcRwLockReadGuard, ArcRwLockWriteGuard, MappedMutexGuard,
+    ArcMutexGuard, ArcRwLockReadGuard, ArcRwLockWriteGuard, Condvar, MappedMutexGuard,
     MappedRwLockReadGuard, MappedRwLockWriteGuard, Mutex, MutexGuard, RawMutex, RawRwLock, RwLock,
-    RwLockReadGuard, RwLockWriteGuard,
+    RwLockReadGuard, RwLockWriteGuard, WaitTimeoutResult,
 };
 pub use mode::Mode;
-pub use refused::Refused;
+pub use refused::{Denied, Refused};
 #[cfg(feature = "relocatable")]
 pub use relocatable::{InUse, Moving, Relocatable, ScheduledMove};
 #[cfg(feature = "std")]
-pub use set::{Held, Member, Set, SetGuard};
+pub use set::{DetailedSet, Held, Member, Set, SetGuard};
 pub use wait::Backoff;
 #[cfg(feature = "std")]
 pub use wait::{Delay, Pause, Polled, ReversedRange, Throttle, ThrottleGroup};

@@ -157,13 +157,14 @@ impl Owner {
     /// Ends the use once `release` has taken it out of the word. That is given the id, and whether
     /// this is its only use. If it unwinds, the id is kept for good.
     #[inline(always)]
-    pub(crate) fn end_after(self, release: impl FnOnce(u64, bool)) {
+    pub(crate) fn end_after<R>(self, release: impl FnOnce(u64, bool) -> R) -> R {
         let this = ManuallyDrop::new(self);
-        release(
+        let released = release(
             this.bits,
             LOCAL.with(|local| local.counts(this.bits) && local.uses.get() == 1),
         );
         drop(ManuallyDrop::into_inner(this));
+        released
     }
 }
 

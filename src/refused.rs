@@ -38,3 +38,39 @@ impl fmt::Display for Refused {
 }
 
 impl core::error::Error for Refused {}
+
+/// Which of several buffers was refused, and why. The caller holds nothing that it did not hold
+/// before.
+///
+/// ```
+/// # #[cfg(feature = "std")] {
+/// use ticktacktoe::{Gate, Refused, Set};
+///
+/// let (idle, busy) = (Gate::new(), Gate::new());
+/// let _moving = busy.exclusive();
+/// let denied = Set::ticks([&idle, &busy]).detailed().try_acquire().unwrap_err();
+/// assert_eq!((denied.index, denied.why), (1, Refused::WouldBlock));
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Denied {
+    /// The buffer's position in the request. If several were in the way, this is one of them.
+    pub index: usize,
+    /// Why it was refused.
+    pub why: Refused,
+}
+
+impl fmt::Display for Denied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "buffer {} of the request: {}", self.index, self.why)
+    }
+}
+
+impl core::error::Error for Denied {}
+
+impl From<Denied> for Refused {
+    fn from(denied: Denied) -> Self {
+        denied.why
+    }
+}

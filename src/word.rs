@@ -8,7 +8,8 @@
 //! ```
 //!
 //! - `depth` counts the guards of the toe that is held, and is 0 when none is.
-//! - `owner` is the id of the thread that holds a reentrant toe, and otherwise [`NO_OWNER`].
+//! - `owner` is the id of the thread that holds a reentrant toe, and otherwise [`NO_OWNER`]. The gate
+//!   of a `Relocatable` has no reentrant toes, and uses the field to count [`UNCONFIRMED`] entries.
 //! - `ticks` counts holders, and also the waiting calls that have *counted themselves in*: a tick
 //!   that adds before it looks, and one that spins with its count left in until a toe ends.
 //!
@@ -64,9 +65,12 @@ pub const TICKS: u64 = u64::MAX << TICKS_SHIFT;
 /// The bits that are set only from [`MAX_TICKS`] up.
 const TICKS_FULL: u64 = !((MAX_TICKS << TICKS_SHIFT) - 1);
 
-/// The owner field of a toe that no thread owns. Owners are passed around in place, shifted by
-/// [`OWNER_SHIFT`].
+/// The tag of an entry that no thread owns. A *tag* is what an entry adds to the owner field, and is
+/// passed around in place, shifted by [`OWNER_SHIFT`].
 pub const NO_OWNER: u64 = 0;
+/// The tag of an entry whose call may yet be refused. It excludes like any other, but is not a guard,
+/// and so has no say in who runs a retired buffer's clean-up.
+pub const UNCONFIRMED: u64 = 1 << OWNER_SHIFT;
 
 /// What the transitions need of a 64-bit value.
 pub trait Bits: Copy + From<u64> + BitAnd<Output = Self> + BitOr<Output = Self> {
@@ -80,6 +84,7 @@ pub trait Bits: Copy + From<u64> + BitAnd<Output = Self> + BitOr<Output = Self> 
     fn plus(self, other: Self) -> Self;
     /// Wrapping subtraction, as an atomic does it.
     fn minus(self, other: Self) -> Self;
+    fn shifted_down(self, places: u32) -> Self;
     fn equals(self, other: Self) -> Self::Bool;
 }
 
@@ -97,20 +102,47 @@ impl Bits for u64 {
     }
 
     #[inline]
+    fn shifted_down(self, places: u32) -> u64 {
+        self >> places
+    }
+
+    #[inline]
     fn equals(self, other: u64) -> bool {
         self == other
     }
 }
 
-/// How far a waiting call has come, which decides the flags that it may pass.
+/// How far a waiting call has come. It decides which flags the call may pass, and which list of the
+/// gate's line it is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    /// It passes nothing.
-    Newcomer,
-    /// It is the toe that set [`CLAIMED`].
-    Claimant,
-    /// The queue has woken it, so it passes other waiters.
+pub enum Stage {
+    /// It has nothing in the word or the line.
+    Arriving,
+    /// A spinning tick, whose count is left in behind the toe that is held.
+    Counted,
+    /// A spinning toe, which has set [`CLAIMED`].
+    Claiming,
+    /// It sleeps in the line.
+    Asleep,
+    /// The queue has woken it, and it has not run yet.
     Woken,
+    /// It was woken in vain, and sleeps again with a reservation.
+    Reserved,
+    /// The queue has woken it for its reservation.
+    Recalled,
+}
+
+impl Stage {
+    /// Whether its turn has come once, so that it passes other waiters.
+    #[inline]
+    pub fn was_woken(self) -> bool {
+        self == Self::Woken || self.has_reserved()
+    }
+
+    #[inline]
+    pub fn has_reserved(self) -> bool {
+        matches!(self, Self::Reserved | Self::Recalled)
+    }
 }
 
 /// A transition by compare-and-swap: if `allowed`, the word becomes `next`.
@@ -124,10 +156,16 @@ pub struct Step<B: Bits = u64> {
 #[derive(Clone, Copy)]
 pub struct Word<B = u64>(pub B);
 
+/// What a tick adds to the word, and its tack subtracts.
+#[inline]
+pub fn tick_bits<B: Bits>(tag: B) -> B {
+    tag | TICK.into()
+}
+
 /// What a toe's first guard adds to the word, and its last one subtracts.
 #[inline]
-pub fn toe_bits<B: Bits>(owner: B) -> B {
-    owner | LEVEL.into()
+pub fn toe_bits<B: Bits>(tag: B) -> B {
+    tag | LEVEL.into()
 }
 
 /// Predicates.
@@ -163,6 +201,20 @@ impl<B: Bits> Word<B> {
     #[inline]
     pub fn is_full(self) -> B::Bool {
         self.has(TICKS_FULL)
+    }
+
+    /// Whether the owner field can take a tick's `tag` without wrapping.
+    #[inline]
+    pub fn has_room_for(self, tag: B) -> B::Bool {
+        tag.equals(NO_OWNER.into()) | !self.field_is(OWNER, OWNER.into())
+    }
+
+    /// Whether a `Relocatable`'s gate has an entry that is not [`UNCONFIRMED`]. Its depth is 0 or 1.
+    #[inline]
+    pub fn has_guard(self) -> B::Bool {
+        let field = |mask: u64, shift| (self.0 & mask.into()).shifted_down(shift);
+        let entries = field(TICKS, TICKS_SHIFT).plus(field(DEPTH, DEPTH_SHIFT));
+        !entries.equals(field(OWNER, OWNER_SHIFT))
     }
 
     #[inline]
@@ -212,8 +264,8 @@ impl<B: Bits> Word<B> {
         Word(self.0 & (!flags).into())
     }
 
-    /// The word after a release that subtracts `bits`: [`TICK`], [`toe_bits`], [`LEVEL`],
-    /// [`DOWNGRADE`] or [`SCHEDULED`].
+    /// The word after a release that subtracts `bits`: [`tick_bits`], [`toe_bits`], [`LEVEL`],
+    /// [`DOWNGRADE`], [`SCHEDULED`] or [`UNCONFIRMED`].
     #[inline]
     pub fn release(self, bits: B) -> Self {
         Word(self.0.minus(bits))
@@ -231,18 +283,35 @@ impl<B: Bits> Word<B> {
     }
 
     #[inline]
-    pub fn enter_tick(self, standing: Standing) -> Step<B> {
-        let allowed = match standing {
-            Standing::Woken => self.lacks(DEPTH | TICKS_FULL | SCHEDULED | RETIRED),
-            Standing::Newcomer | Standing::Claimant => self.admits_new_tick(),
+    pub fn enter_tick(self, tag: B, stage: Stage) -> Step<B> {
+        let is_my_turn = if stage.was_woken() {
+            self.lacks(DEPTH | TICKS_FULL | SCHEDULED | RETIRED)
+        } else {
+            self.admits_new_tick()
         };
-        Self::step(allowed, self.add(TICK.into()))
+        Self::step(
+            is_my_turn & self.has_room_for(tag),
+            self.add(tick_bits(tag)),
+        )
     }
 
     /// A spinning tick counts itself in behind the toe that is held.
     #[inline]
-    pub fn stay_behind_toe(self) -> Step<B> {
-        Self::step(self.lets_tick_stay(), self.add(TICK.into()))
+    pub fn stay_behind_toe(self, tag: B) -> Step<B> {
+        let allowed = self.lets_tick_stay() & self.has_room_for(tag);
+        Self::step(allowed, self.add(tick_bits(tag)))
+    }
+
+    /// An [`UNCONFIRMED`] entry becomes a guard.
+    #[inline]
+    pub fn confirm(self) -> Step<B> {
+        Self::step(self.lacks(RETIRED), self.release(UNCONFIRMED.into()))
+    }
+
+    /// Retires a `Relocatable`'s gate, unless a set may be about to confirm an entry of it.
+    #[inline]
+    pub fn retire_if_confirmed(self) -> Step<B> {
+        Self::step(self.lacks(OWNER | RETIRED), self.set(RETIRED))
     }
 
     /// One more tick for a caller that holds a tick, or owns the toe.
@@ -252,12 +321,11 @@ impl<B: Bits> Word<B> {
     }
 
     #[inline]
-    pub fn enter_toe(self, owner: B, standing: Standing) -> Step<B> {
+    pub fn enter_toe(self, tag: B, stage: Stage) -> Step<B> {
         // A reservation may be a tick's, which a schedule keeps out. Honouring it then would keep
         // out the scheduled toe as well, for good.
-        let is_my_turn =
-            self.lacks(RESERVED) | self.has(SCHEDULED) | (standing == Standing::Woken).into();
-        let next = self.add(toe_bits(owner)).drop_claim(standing);
+        let is_my_turn = self.lacks(RESERVED) | self.has(SCHEDULED) | stage.was_woken().into();
+        let next = self.add(toe_bits(tag)).drop_claim(stage);
         Self::step(self.is_free() & self.lacks(RETIRED) & is_my_turn, next)
     }
 
@@ -276,10 +344,10 @@ impl<B: Bits> Word<B> {
     }
 
     #[inline]
-    fn drop_claim(self, standing: Standing) -> Self {
-        match standing {
-            Standing::Claimant => self.clear(CLAIMED),
-            Standing::Newcomer | Standing::Woken => self,
+    fn drop_claim(self, stage: Stage) -> Self {
+        match stage {
+            Stage::Claiming => self.clear(CLAIMED),
+            _ => self,
         }
     }
 
@@ -297,8 +365,8 @@ impl<B: Bits> Word<B> {
 
     /// A waiter that holds the queue lock replaces the [`QUEUE_FLAGS`], and gives up its claim.
     #[inline]
-    pub fn describe_queue(self, flags: u64, standing: Standing) -> Step<B> {
-        let next = self.clear(QUEUE_FLAGS).set(flags).drop_claim(standing);
+    pub fn describe_queue(self, flags: u64, stage: Stage) -> Step<B> {
+        let next = self.clear(QUEUE_FLAGS).set(flags).drop_claim(stage);
         Self::step(true.into(), next)
     }
 }

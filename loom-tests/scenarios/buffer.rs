@@ -2,8 +2,8 @@
 
 use crate::gate::Gate;
 use crate::model::{self, note};
+use crate::queue;
 use crate::sys::{AtomicU64, UnsafeCell};
-use crate::wait::queue;
 
 /// Plain data, on which the checker reports any race.
 pub(super) struct Data(UnsafeCell<u32>);

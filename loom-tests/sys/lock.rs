@@ -35,6 +35,10 @@ impl<T> Lock<T> {
         }
     }
 
+    pub(crate) fn get_mut(&mut self) -> &mut T {
+        self.value.get_mut()
+    }
+
     pub(crate) fn lock(&self) -> LockGuard<'_, T> {
         let mutex = self.mutex.get_or_init(|| match model::execution().checker {
             Checker::Loom => Mutex::Loom(loom::sync::Mutex::new(())),

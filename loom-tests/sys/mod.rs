@@ -30,6 +30,8 @@ use crate::model::{self, Disturbance};
 
 /// One, so that all gates share a bucket, whatever their addresses.
 pub(crate) const BUCKETS: usize = 1;
+/// One, so that no execution depends on an address.
+pub(crate) const STRIPES: usize = 1;
 /// Few enough to use up, and just over one group of the id table.
 pub(crate) const OWNER_IDS: usize = 66;
 

@@ -14,9 +14,9 @@
 
 use super::slot::Slot;
 use super::table;
-use crate::gate::Patience;
 use crate::sys::Ordering::{Acquire, Relaxed, Release};
 use crate::sys::{self, AtomicU64, BIAS_DEBT, BIAS_SAMPLE};
+use crate::waiter::Patience;
 use core::cell::Cell;
 
 /// New ticks may use slots.

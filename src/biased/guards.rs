@@ -76,7 +76,7 @@ pub struct BiasedExclusive<'a>(pub(super) Exclusive<'a>);
 impl<'a> BiasedExclusive<'a> {
     /// Turns the toe into a tick, with no gap, and lets in the ticks whose turn it is.
     #[inline]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn downgrade(self) -> BiasedTick<'a> {
         BiasedTick::in_word(self.0.downgrade())
     }

@@ -7,8 +7,9 @@ mod table;
 
 pub use guards::{BiasedExclusive, BiasedTick};
 
-use crate::gate::{Exclusive, Gate, Patience, Tick};
+use crate::gate::{Exclusive, Gate, Tick};
 use crate::sys;
+use crate::waiter::Patience;
 use bias::Bias;
 use core::fmt;
 use std::time::{Duration, Instant};
@@ -118,7 +119,7 @@ impl BiasedGate {
     /// Takes a tick if that needs no waiting, and is within the limit.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_tick(&self) -> Option<BiasedTick<'_>> {
         self.tick_within(Patience::None)
     }
@@ -126,7 +127,7 @@ impl BiasedGate {
     /// [`tick`](Self::tick), waiting at most `timeout`. Past the limit it gives `None`.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_tick_for(&self, timeout: Duration) -> Option<BiasedTick<'_>> {
         self.tick_within(Patience::For(timeout))
     }
@@ -134,13 +135,13 @@ impl BiasedGate {
     /// [`tick`](Self::tick), waiting until `deadline` at the latest. Past the limit it gives `None`.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_tick_until(&self, deadline: Instant) -> Option<BiasedTick<'_>> {
         self.tick_within(Patience::Until(deadline))
     }
 
     #[inline]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     fn tick_within(&self, patience: Patience) -> Option<BiasedTick<'_>> {
         match self.bias.enter() {
             Some(slot) => Some(BiasedTick::in_slot(slot)),
@@ -164,7 +165,7 @@ impl BiasedGate {
     /// Like the try forms, if the gate has been biased and the kernel refuses `membarrier` after
     /// having granted it, as a seccomp filter that was installed in between may. Ticks still work.
     #[inline]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn exclusive(&self) -> BiasedExclusive<'_> {
         self.drained(self.word.exclusive(), Patience::Forever)
             .expect("a wait with no deadline does not give up")
@@ -177,7 +178,7 @@ impl BiasedGate {
     /// As [`exclusive`](Self::exclusive) does.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_exclusive(&self) -> Option<BiasedExclusive<'_>> {
         // So that a compactor which polls a busy gate does not cost it its bias.
         if self.bias.slots().next().is_some() {
@@ -193,7 +194,7 @@ impl BiasedGate {
     ///
     /// As [`exclusive`](Self::exclusive) does.
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_exclusive_for(&self, timeout: Duration) -> Option<BiasedExclusive<'_>> {
         match Patience::For(timeout).start().deadline() {
             Some(deadline) => self.try_exclusive_until(deadline),
@@ -208,7 +209,7 @@ impl BiasedGate {
     ///
     /// As [`exclusive`](Self::exclusive) does.
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_exclusive_until(&self, deadline: Instant) -> Option<BiasedExclusive<'_>> {
         if sys::has_passed(deadline) {
             return self.try_exclusive();

@@ -1,8 +1,8 @@
 //! The calls that wait as a task.
 
-use super::{Exclusive, Gate, Tick, expect_entry};
+use super::{AsTick, AsToe, Exclusive, Gate, Tick, expect_entry};
 use crate::ledger::Site;
-use crate::mode::Mode;
+use crate::waiter::Patience;
 
 /// Calls for async code, on any runtime.
 ///
@@ -28,24 +28,22 @@ impl Gate {
     /// # Panics
     ///
     /// When polled, past [`MAX_TICKS`](Self::MAX_TICKS).
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn tick_async(&self) -> impl Future<Output = Tick<'_>> + Send {
         let site = Site::caller();
         async move {
-            expect_entry(self.acquire_async(Mode::Tick, site).await);
-            // SAFETY: the call has entered.
-            unsafe { Tick::from_record(self, self.record(Mode::Tick, site)) }
+            let entered = self.enter_async(AsTick, Patience::Task, None, site);
+            Tick(expect_entry(entered.await))
         }
     }
 
     /// [`exclusive`](Self::exclusive) as a future.
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn exclusive_async(&self) -> impl Future<Output = Exclusive<'_>> + Send {
         let site = Site::caller();
         async move {
-            expect_entry(self.acquire_async(Mode::Toe, site).await);
-            // SAFETY: the call has entered.
-            unsafe { Exclusive::from_record(self, self.record(Mode::Toe, site)) }
+            let entered = self.enter_async(AsToe, Patience::Task, None, site);
+            Exclusive(expect_entry(entered.await))
         }
     }
 }

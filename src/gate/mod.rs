@@ -1,29 +1,37 @@
 //! [`Gate`]: the type, its ticks and exclusive toes, and its queries.
 
+mod enter;
+mod entry;
+#[cfg(feature = "std")]
+mod future;
 mod guards;
-mod patience;
+#[cfg(feature = "std")]
+mod owned;
 mod raw;
-mod spin;
+#[cfg(feature = "relocatable")]
+mod retire;
 #[cfg(feature = "std")]
 mod timed;
 #[cfg(feature = "std")]
 mod toe;
-#[cfg(feature = "std")]
-mod waiter;
-
-#[cfg(feature = "std")]
-mod future;
 
 pub use guards::{Exclusive, Scheduled, Tick};
-pub(crate) use patience::Patience;
 #[cfg(feature = "std")]
-pub use toe::Toe;
+pub use {
+    owned::{OwnedExclusive, OwnedScheduled, OwnedTick},
+    toe::Toe,
+};
+
+pub(crate) use enter::is_own_toe;
+#[cfg_attr(not(feature = "relocatable"), allow(unused_imports))]
+pub(crate) use entry::{AsSchedule, AsTick, AsToe, Door, Entry, Kind, Wanted};
+pub(crate) use raw::Request;
 
 use crate::ledger::{Record, Site};
-use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::sys::AtomicU64;
-use crate::word::{self, NO_OWNER};
+use crate::waiter::Patience;
+use crate::word::{self, NO_OWNER, Word};
 use core::fmt;
 
 /// A buffer's gate, in one 64-bit word.
@@ -113,32 +121,36 @@ impl Gate {
     #[inline]
     #[track_caller]
     pub fn tick(&self) -> Tick<'_> {
-        let before = self.count_tick_in();
+        let (before, site) = (self.count_tick_in(), Site::caller());
         if !before.admits_new_tick() {
-            expect_entry(self.tick_contended(before));
+            expect_entry(self.tick_contended(before, site));
         }
-        // SAFETY: the call has entered.
-        unsafe { Tick::new(self) }
+        Tick(self.entry(AsTick, site))
     }
 
     /// Takes a tick if that needs no waiting, and is within [`MAX_TICKS`](Self::MAX_TICKS).
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_tick(&self) -> Option<Tick<'_>> {
         self.tick_within(Patience::None)
     }
 
     #[inline]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub(crate) fn tick_within(&self, patience: Patience) -> Option<Tick<'_>> {
-        let entered = match self.acquire(Mode::Tick.into(), patience) {
-            Err(Refused::WouldBlock) if spin::is_own_toe(self.load()) => self.add_tick(),
-            entered => entered,
+        let site = Site::caller();
+        let entered = match self.try_enter(AsTick, site) {
+            Err(Refused::WouldBlock) if is_own_toe(self.load()) => {
+                self.adjust(Word::add_tick).ok()?;
+                Ok(self.entry(AsTick, site))
+            }
+            Err(Refused::WouldBlock) if patience.may_wait() => {
+                self.wait_to_enter(AsTick, patience, site)
+            }
+            settled => settled,
         };
-        entered.ok()?;
-        // SAFETY: the call has entered.
-        Some(unsafe { Tick::new(self) })
+        entered.ok().map(Tick)
     }
 
     /// Takes a toe that no thread owns, waiting for every holder to leave. It is not reentrant.
@@ -149,38 +161,50 @@ impl Gate {
     #[inline]
     #[track_caller]
     pub fn exclusive(&self) -> Exclusive<'_> {
-        if !self.enter_idle(NO_OWNER) {
-            expect_entry(self.acquire_contended(Mode::Toe.into(), Patience::Forever, None));
+        Exclusive(match self.enter_if_idle(AsToe, Site::caller()) {
+            Some(entry) => entry,
+            None => self.exclusive_contended(),
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn exclusive_contended(&self) -> Entry<&Self, AsToe> {
+        if is_own_toe(self.load()) {
+            self_deadlock();
         }
-        // SAFETY: the call has entered.
-        unsafe { Exclusive::new(self) }
+        expect_entry(self.wait_to_enter(AsToe, Patience::Forever, Site::caller()))
     }
 
     /// Takes a toe that no thread owns, if that needs no waiting.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_exclusive(&self) -> Option<Exclusive<'_>> {
         self.exclusive_within(Patience::None)
     }
 
     #[inline]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     fn exclusive_within(&self, patience: Patience) -> Option<Exclusive<'_>> {
-        self.acquire(Mode::Toe.into(), patience).ok()?;
-        // SAFETY: the call has entered.
-        Some(unsafe { Exclusive::new(self) })
+        let site = Site::caller();
+        let entered = match self.try_enter(AsToe, site) {
+            Err(Refused::WouldBlock) if patience.may_wait() && !is_own_toe(self.load()) => {
+                self.wait_to_enter(AsToe, patience, site)
+            }
+            settled => settled,
+        };
+        entered.ok().map(Exclusive)
     }
 
     /// Holds back new ticks until the guard is dropped, so that those in flight drain. It never
     /// waits, and gives `None` if a toe is scheduled already.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn schedule_toe(&self) -> Option<Scheduled<'_>> {
-        let record = self.schedule(Site::caller())?;
-        // SAFETY: the schedule has just been set.
-        Some(unsafe { Scheduled::new(self, record) })
+        self.schedule(Site::caller()).map(Scheduled)
     }
 
     /// Ends a tick whose guard was forgotten, as in a C callback.
@@ -206,7 +230,7 @@ impl Gate {
     pub unsafe fn tack(&self) {
         debug_assert!(self.ticks() > 0, "tack with no tick out");
         // SAFETY: the caller's promise.
-        drop(unsafe { Tick::from_record(self, Record::FORGOTTEN) });
+        drop(unsafe { Entry::attach(self, AsTick, Record::FORGOTTEN) });
     }
 
     /// Who holds the gate. Like every query it never waits for a holder, is out of date as soon as
@@ -229,7 +253,7 @@ impl Gate {
     pub fn waiting_ticks(&self) -> usize {
         #[cfg(feature = "std")]
         if self.load().has(word::QUEUED) {
-            return crate::wait::queue::Queue::lock(self.address()).sleeping_ticks();
+            return crate::queue::Queue::lock(self.address()).sleeping_ticks();
         }
         0
     }
@@ -242,7 +266,7 @@ impl Gate {
     }
 }
 
-fn state_of(word: word::Word) -> State {
+fn state_of(word: Word) -> State {
     if word.has_toe() {
         State::Toe
     } else if word.is_free() {
@@ -252,24 +276,26 @@ fn state_of(word: word::Word) -> State {
     }
 }
 
-/// Turns the refusal of a call that waits for ever into its panic.
+/// Unwraps the entry of a call that waits for ever on a gate that is never retired.
 #[inline]
 #[track_caller]
-pub(crate) fn expect_entry(entered: Result<(), Refused>) {
+pub(crate) fn expect_entry<T>(entered: Result<T, Refused>) -> T {
     #[cold]
     #[track_caller]
     fn fail(refused: Refused) -> ! {
-        match refused {
-            Refused::Full => panic!("tick limit reached: Gate::MAX_TICKS is {}", Gate::MAX_TICKS),
-            Refused::WouldBlock => panic!(
-                "deadlock: this thread owns the gate's toe, and an exclusive or a set is not reentrant"
-            ),
-            Refused::TimedOut | Refused::Retired => unreachable!("{refused}"),
-        }
+        assert_eq!(refused, Refused::Full);
+        panic!("tick limit reached: Gate::MAX_TICKS is {}", Gate::MAX_TICKS)
     }
-    if let Err(refused) = entered {
-        fail(refused)
+    match entered {
+        Ok(entry) => entry,
+        Err(refused) => fail(refused),
     }
+}
+
+#[cold]
+#[track_caller]
+pub(crate) fn self_deadlock() -> ! {
+    panic!("deadlock: this thread owns the gate's toe, and an exclusive or a set is not reentrant")
 }
 
 impl Default for Gate {
@@ -281,7 +307,13 @@ impl Default for Gate {
 /// Shows the decoded word. It takes no lock.
 impl fmt::Debug for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let word = self.load();
+        self.load().fmt(f)
+    }
+}
+
+impl fmt::Debug for Word {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let word = *self;
         let owner = Some(word.owner_id()).filter(|&id| id != NO_OWNER);
         f.debug_struct("Gate")
             .field("state", &state_of(word))

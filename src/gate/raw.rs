@@ -4,28 +4,61 @@
 //! Release to a later Acquire. Loads are Relaxed unless they admit the caller: each is either a
 //! hint that a compare-and-swap confirms, or a look at the owner and depth, which only the owner
 //! changes.
+//!
+//! The calls that enter or leave are private to `gate`, and the rest of the crate sees only the
+//! [`Entry`](super::Entry) that stands for them.
 
 use super::Gate;
-use crate::ledger::{Record, Site};
 use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::sys::Ordering::{self, Acquire, Relaxed, Release};
-use crate::word::{self, NO_OWNER, Standing, Step, Word};
+use crate::word::{self, NO_OWNER, Stage, Step, Word};
 
-/// What a call asks for.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Request {
-    pub(crate) mode: Mode,
-    /// The id that a toe writes into the word.
-    pub(crate) owner: u64,
+/// What a call asks for, as the bits that it adds to the word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request(u64);
+
+impl Request {
+    #[inline]
+    pub(super) fn tagged(mode: Mode, tag: u64) -> Self {
+        Self(match mode {
+            Mode::Tick => word::tick_bits(tag),
+            Mode::Toe => word::toe_bits(tag),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn mode(self) -> Mode {
+        if Word(self.0).has_toe() {
+            Mode::Toe
+        } else {
+            Mode::Tick
+        }
+    }
+
+    #[inline]
+    pub(super) fn tag(self) -> u64 {
+        self.0 & word::OWNER
+    }
+
+    /// Why `word` refused it.
+    #[inline]
+    pub(super) fn refusal(self, word: Word) -> Refused {
+        if word.has(word::RETIRED) {
+            Refused::Retired
+        } else if self.mode() == Mode::Tick && (word.is_full() || !word.has_room_for(self.tag())) {
+            Refused::Full
+        } else {
+            Refused::WouldBlock
+        }
+    }
 }
 
 impl From<Mode> for Request {
     /// A tick, or a toe that no thread owns.
     #[inline]
     fn from(mode: Mode) -> Self {
-        let owner = NO_OWNER;
-        Self { mode, owner }
+        Self::tagged(mode, NO_OWNER)
     }
 }
 
@@ -43,26 +76,27 @@ impl Gate {
         &self.word
     }
 
-    /// Tells the ledger of a caller that has just entered.
-    #[inline]
-    pub(crate) fn record(&self, mode: Mode, site: Site) -> Record {
-        Record::holder(&self.word, mode, site)
-    }
-
     #[inline]
     pub(crate) fn load(&self) -> Word {
         Word(self.word.load(Relaxed))
     }
 
-    /// Takes a step from `word`, or from whatever the word has become. Returns the word after the
-    /// step, or the word that refused it.
+    /// The word, for a caller that goes on to rely on the releases that it shows.
     #[inline]
-    pub(super) fn step_from(
+    pub(crate) fn load_after_releases(&self) -> Word {
+        // Acquire: pairs with the Release in `release`.
+        Word(self.word.load(Acquire))
+    }
+
+    /// Takes a step from the word as it is. Returns the word after the step, or the word that
+    /// refused it.
+    #[inline]
+    pub(super) fn step(
         &self,
-        mut word: Word,
         ordering: Ordering,
         transition: impl Fn(Word) -> Step,
     ) -> Result<Word, Word> {
+        let mut word = self.load();
         loop {
             let Step { allowed, next } = transition(word);
             if !allowed {
@@ -78,28 +112,22 @@ impl Gate {
         }
     }
 
-    /// Takes a step that admits nobody, and so orders nothing.
+    /// Takes a step that admits nobody new, and so orders nothing.
     #[inline]
     pub(super) fn adjust(&self, transition: impl Fn(Word) -> Step) -> Result<Word, Word> {
-        self.step_from(self.load(), Relaxed, transition)
+        self.step(Relaxed, transition)
     }
 
-    /// Enters if the word allows it, or returns the word that does not.
+    /// Enters if the word allows it, or says why not.
     #[inline]
-    pub(super) fn enter(&self, request: Request, standing: Standing) -> Result<(), Word> {
-        let transition = |word: Word| match request.mode {
-            Mode::Tick => word.enter_tick(standing),
-            Mode::Toe => word.enter_toe(request.owner, standing),
+    pub(super) fn step_in(&self, request: Request, stage: Stage) -> Result<(), Refused> {
+        let transition = |word: Word| match request.mode() {
+            Mode::Tick => word.enter_tick(request.tag(), stage),
+            Mode::Toe => word.enter_toe(request.tag(), stage),
         };
         // Acquire: pairs with the Release in `release`.
-        self.step_from(self.load(), Acquire, transition).map(drop)
-    }
-
-    /// Enters as a newcomer, or says why not.
-    #[inline]
-    pub(crate) fn try_enter(&self, request: Request) -> Result<(), Refused> {
-        let entered = self.enter(request, Standing::Newcomer);
-        entered.map_err(|word| refusal(word, request.mode))
+        let entered = self.step(Acquire, transition);
+        entered.map(drop).map_err(|word| request.refusal(word))
     }
 
     /// Counts a tick in before looking, and returns the word as it was.
@@ -109,35 +137,28 @@ impl Gate {
         Word(self.word.fetch_add(word::TICK, Acquire))
     }
 
-    /// Takes a toe on an idle gate, without looking first.
+    /// Enters an idle gate, without looking first.
     #[inline]
-    pub(super) fn enter_idle(&self, owner: u64) -> bool {
+    pub(super) fn enter_idle(&self, request: Request) -> bool {
         // Acquire: pairs with the Release in `release`.
-        let swapped = self
-            .word
-            .compare_exchange(0, word::toe_bits(owner), Acquire, Relaxed);
+        let swapped = self.word.compare_exchange(0, request.0, Acquire, Relaxed);
         swapped.is_ok()
-    }
-
-    /// One more tick for a caller that holds one or owns the toe, and so has its ordering already.
-    #[inline]
-    pub(crate) fn add_tick(&self) -> Result<(), Refused> {
-        self.adjust(Word::add_tick).map(drop).or(Err(Refused::Full))
     }
 
     /// Turns the sole tick into a toe that no thread owns.
     #[inline]
     pub(super) fn upgrade(&self) -> bool {
         // Acquire: pairs with the Release of the other ticks' tacks.
-        self.step_from(self.load(), Acquire, Word::upgrade).is_ok()
+        self.step(Acquire, Word::upgrade).is_ok()
     }
 
-    /// Subtracts `bits`, and wakes waiters if `must_wake` says so of the word that is left.
+    /// Subtracts `bits`, wakes waiters if `must_wake` says so of the word that is left, and returns
+    /// that word.
     ///
     /// Once the subtraction is done the next holder may free the gate, so the rest works from the
     /// address and a copy of the word.
     #[inline]
-    fn release(&self, bits: u64, must_wake: impl FnOnce(Word) -> bool) {
+    fn release(&self, bits: u64, must_wake: impl FnOnce(Word) -> bool) -> Word {
         #[cfg(feature = "std")]
         let address = self.address();
         // Release: pairs with the Acquire of every way in.
@@ -146,83 +167,35 @@ impl Gate {
             #[cfg(feature = "std")]
             wake(address, left);
         }
+        left
     }
 
-    /// # Safety
-    ///
-    /// The caller gives up a count of its own in the ticks field.
+    /// Takes out what `request` put in.
     #[inline]
-    pub(crate) unsafe fn release_tick(&self) {
-        self.release(word::TICK, Word::tack_must_wake);
+    pub(super) fn step_out(&self, request: Request) -> Word {
+        self.release(request.0, |left| match request.mode() {
+            Mode::Tick => left.tack_must_wake(),
+            Mode::Toe => has_sleepers(left),
+        })
     }
 
-    /// # Safety
-    ///
-    /// The caller gives up the last guard of a toe that was taken with `owner`.
+    /// Turns a toe that no thread owns into a tick.
     #[inline]
-    pub(crate) unsafe fn release_toe(&self, owner: u64) {
-        self.release(word::toe_bits(owner), has_sleepers);
-    }
-
-    /// # Safety
-    ///
-    /// The caller gives up a tick, or a toe that no thread owns, as `mode` says.
-    #[cfg(feature = "relocatable")]
-    #[inline]
-    pub(crate) unsafe fn release_unowned(&self, mode: Mode) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match mode {
-                Mode::Tick => self.release_tick(),
-                Mode::Toe => self.release_toe(NO_OWNER),
-            }
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The caller gives up a toe that no thread owns. It holds a tick from then on.
-    #[inline]
-    pub(crate) unsafe fn downgrade(&self) {
+    pub(super) fn downgrade(&self) {
         self.release(word::DOWNGRADE, has_sleepers);
     }
 
-    /// Gives `None` if a toe is scheduled already, or the gate is retired.
     #[inline]
-    pub(crate) fn schedule(&self, site: Site) -> Option<Record> {
-        self.adjust(Word::schedule).ok()?;
-        Some(Record::schedule(&self.word, site))
+    pub(super) fn unschedule(&self) -> Word {
+        self.release(word::SCHEDULED, has_sleepers)
     }
 
-    /// # Safety
-    ///
-    /// The caller gives up the schedule that it set.
-    #[inline]
-    pub(crate) unsafe fn unschedule(&self, record: Record) {
-        record.end();
-        self.release(word::SCHEDULED, has_sleepers);
-    }
-
-    /// Refuses every acquisition from now on, and wakes all who wait.
+    /// Wakes those who sleep on a gate that has just been retired, which left `word`.
     #[cfg(feature = "relocatable")]
-    pub(crate) fn retire(&self) {
-        // Relaxed: it admits nobody.
-        let word = Word(self.word.fetch_or(word::RETIRED, Relaxed)).set(word::RETIRED);
+    pub(crate) fn wake_retired(&self, word: Word) {
         if has_sleepers(word) {
             wake(self.address(), word);
         }
-    }
-}
-
-/// Why `word` refused a request in `mode`.
-#[inline]
-pub(super) fn refusal(word: Word, mode: Mode) -> Refused {
-    if word.has(word::RETIRED) {
-        Refused::Retired
-    } else if mode == Mode::Tick && word.is_full() {
-        Refused::Full
-    } else {
-        Refused::WouldBlock
     }
 }
 
@@ -235,5 +208,5 @@ fn has_sleepers(word: Word) -> bool {
 #[cold]
 #[inline(never)]
 fn wake(address: usize, word: Word) {
-    crate::wait::queue::Queue::lock(address).wake(word);
+    crate::queue::Queue::lock(address).wake(word);
 }

@@ -1,6 +1,7 @@
 //! The calls that give up at a deadline.
 
-use super::{Exclusive, Gate, Patience, Tick, Toe};
+use super::{Exclusive, Gate, Tick, Toe};
+use crate::waiter::Patience;
 use std::time::{Duration, Instant};
 
 /// Calls with a deadline, on the monotonic clock.
@@ -20,7 +21,7 @@ impl Gate {
     /// [`tick`](Self::tick), waiting at most `timeout`.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_tick_for(&self, timeout: Duration) -> Option<Tick<'_>> {
         self.tick_within(Patience::For(timeout))
     }
@@ -28,7 +29,7 @@ impl Gate {
     /// [`tick`](Self::tick), waiting until `deadline` at the latest.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_tick_until(&self, deadline: Instant) -> Option<Tick<'_>> {
         self.tick_within(Patience::Until(deadline))
     }
@@ -36,7 +37,7 @@ impl Gate {
     /// [`toe`](Self::toe), waiting at most `timeout`.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_toe_for(&self, timeout: Duration) -> Option<Toe<'_>> {
         self.toe_within(Patience::For(timeout))
     }
@@ -44,7 +45,7 @@ impl Gate {
     /// [`toe`](Self::toe), waiting until `deadline` at the latest.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_toe_until(&self, deadline: Instant) -> Option<Toe<'_>> {
         self.toe_within(Patience::Until(deadline))
     }
@@ -52,7 +53,7 @@ impl Gate {
     /// [`exclusive`](Self::exclusive), waiting at most `timeout`.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_exclusive_for(&self, timeout: Duration) -> Option<Exclusive<'_>> {
         self.exclusive_within(Patience::For(timeout))
     }
@@ -60,7 +61,7 @@ impl Gate {
     /// [`exclusive`](Self::exclusive), waiting until `deadline` at the latest.
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_exclusive_until(&self, deadline: Instant) -> Option<Exclusive<'_>> {
         self.exclusive_within(Patience::Until(deadline))
     }

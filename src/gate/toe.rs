@@ -1,14 +1,14 @@
 //! The reentrant toe, which belongs to a thread.
 
-use super::raw::Request;
-use super::spin::needs_a_visit;
-use super::{Gate, Patience};
+use super::enter::needs_a_visit;
+use super::{Entry, Gate, Kind, Request};
 use crate::ledger::{Record, Site};
 use crate::mode::Mode;
 use crate::owner::Owner;
 use crate::refused::Refused;
 use crate::sys::{self, Ordering::Relaxed};
-use crate::word;
+use crate::waiter::Patience;
+use crate::word::{self, Stage, Word};
 use core::fmt;
 use core::mem::ManuallyDrop;
 
@@ -29,12 +29,11 @@ use core::mem::ManuallyDrop;
 /// assert_eq!(gate.state(), State::Tick);
 /// ```
 #[must_use = "the toe ends when its last guard is dropped"]
-pub struct Toe<'a> {
-    gate: &'a Gate,
-    record: Record,
-    /// Ended by hand, since drop glue with a second field to unwind is too large to inline.
-    owner: ManuallyDrop<Owner>,
-}
+pub struct Toe<'a>(Entry<&'a Gate, Level>);
+
+/// One level of a reentrant toe. Its owner is ended by hand, since drop glue with a second field to
+/// unwind is too large to inline.
+struct Level(ManuallyDrop<Owner>);
 
 impl Gate {
     /// The most guards that one reentrant toe has at once.
@@ -58,9 +57,9 @@ impl Gate {
         // Looking at the word first would cost the usual case, a thread's only toe, a load.
         let at_once = Owner::new_if(|owner, is_only_use| {
             if is_only_use {
-                self.enter_idle(owner)
+                self.enter_idle(request(owner))
             } else {
-                self.nest(owner) == Some(true) || self.enter_idle(owner)
+                self.nest(owner) == Some(true) || self.enter_idle(request(owner))
             }
         });
         Toe::new(
@@ -81,7 +80,7 @@ impl Gate {
             past_limit("owner id", "MAX_OWNERS", Self::MAX_OWNERS)
         };
         let entered = if needs_a_visit(self.load()) {
-            self.acquire_contended(request(&owner), Patience::Forever, None)
+            self.wait_as(&owner, Patience::Forever)
         } else {
             self.enter_or_nest(&owner, Patience::Forever)
         };
@@ -95,13 +94,13 @@ impl Gate {
     /// [`MAX_DEPTH`](Self::MAX_DEPTH) and [`MAX_OWNERS`](Self::MAX_OWNERS).
     #[inline]
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_toe(&self) -> Option<Toe<'_>> {
         self.toe_within(Patience::None)
     }
 
     #[inline]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub(super) fn toe_within(&self, patience: Patience) -> Option<Toe<'_>> {
         let owner = Owner::new()?;
         self.enter_or_nest(&owner, patience).ok()?;
@@ -109,13 +108,23 @@ impl Gate {
     }
 
     #[inline]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     fn enter_or_nest(&self, owner: &Owner, patience: Patience) -> Result<(), Refused> {
         match self.nest(owner.bits()) {
             Some(true) => Ok(()),
             Some(false) => Err(Refused::Full),
-            None => self.acquire(request(owner), patience),
+            None => match self.step_in(request(owner.bits()), Stage::Arriving) {
+                Err(Refused::WouldBlock) if patience.may_wait() => self.wait_as(owner, patience),
+                settled => settled,
+            },
         }
+    }
+
+    #[inline]
+    #[track_caller]
+    fn wait_as(&self, owner: &Owner, patience: Patience) -> Result<(), Refused> {
+        let request = request(owner.bits());
+        self.block(request, Stage::Arriving, patience, None, Site::caller())
     }
 
     /// If `owner` holds the toe, says whether a guard could be added to it.
@@ -135,11 +144,8 @@ impl Gate {
 }
 
 #[inline]
-fn request(owner: &Owner) -> Request {
-    Request {
-        mode: Mode::Toe,
-        owner: owner.bits(),
-    }
+fn request(owner: u64) -> Request {
+    Request::tagged(Mode::Toe, owner)
 }
 
 #[cold]
@@ -151,37 +157,32 @@ fn past_limit(what: &str, name: &str, limit: usize) -> ! {
 impl<'a> Toe<'a> {
     /// The guard of a level that `owner` has just taken.
     #[inline]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     fn new(gate: &'a Gate, owner: Owner) -> Self {
-        let record = gate.record(Mode::Toe, Site::caller());
-        Self {
-            gate,
-            record,
-            owner: ManuallyDrop::new(owner),
-        }
+        let level = Level(ManuallyDrop::new(owner));
+        Self(Entry::new(gate, level, Mode::Toe, Site::caller()))
     }
 }
 
-impl Drop for Toe<'_> {
+impl Kind for Level {
     #[inline]
-    fn drop(&mut self) {
-        self.record.end();
-        let gate = self.gate;
-        // SAFETY: the guard is not used again.
-        unsafe { ManuallyDrop::take(&mut self.owner) }.end_after(|owner, is_only_use| {
+    unsafe fn leave(&mut self, gate: &Gate, record: Record) -> Word {
+        record.end();
+        // SAFETY: the caller does not use `self` again.
+        unsafe { ManuallyDrop::take(&mut self.0) }.end_after(|owner, is_only_use| {
+            // Only this thread changes the depth.
             if is_only_use || gate.load().is_last_level() {
-                // SAFETY: this is the toe's last guard, and only this thread changes the depth.
-                unsafe { gate.release_toe(owner) }
+                gate.step_out(request(owner))
             } else {
                 // Relaxed: it lets nobody in; the last guard's Release covers this one's work.
-                gate.word.fetch_sub(word::LEVEL, Relaxed);
+                Word(gate.word.fetch_sub(word::LEVEL, Relaxed)).release(word::LEVEL)
             }
-        });
+        })
     }
 }
 
 impl fmt::Debug for Toe<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Toe").field("gate", self.gate).finish()
+        f.debug_struct("Toe").field("gate", self.0.door()).finish()
     }
 }

@@ -112,7 +112,11 @@ fn end_some_tick(page: Page) {
 }
 
 /// A waiter's record, which ends when this is dropped.
-pub(crate) struct Waiting(Option<Record>);
+pub(crate) enum Waiting {
+    Recorded(Record),
+    /// A task that has not queued yet.
+    Arriving(Mode, Site),
+}
 
 impl Waiting {
     /// Records a thread that is about to wait, and reports it if it waits for itself.
@@ -120,7 +124,7 @@ impl Waiting {
         let now = prune(word);
         // A tick waits for other ticks only by way of a toe that does.
         let waits_for_ticks = mode == Mode::Toe || now.has(SCHEDULED | CLAIMED | TOE_QUEUED);
-        let waiting = Self(Some(Record::new(word, Kind::thread(mode), site)));
+        let waiting = Self::Recorded(Record::new(word, Kind::thread(mode), site));
 
         let (page, this_thread) = (Page::of(word), ThreadTag::current());
         let in_the_way = page.tickets().filter(|ticket| match ticket.kind() {
@@ -138,21 +142,22 @@ impl Waiting {
     }
 
     /// Prepares for a task that is about to queue, while the word still tells whether any has.
-    pub(crate) fn task(word: &AtomicU64) -> Self {
+    pub(crate) fn task(word: &AtomicU64, mode: Mode, site: Site) -> Self {
         prune(word);
-        Self(None)
+        Self::Arriving(mode, site)
     }
 
-    /// Records the task, the first time that it is called.
-    pub(crate) fn task_is_queued(&mut self, word: &AtomicU64, mode: Mode, site: Site) {
-        self.0
-            .get_or_insert_with(|| Record::new(word, Kind::task(mode), site));
+    /// Records a task, the first time that it is called.
+    pub(crate) fn is_queued(&mut self, word: &AtomicU64) {
+        if let Self::Arriving(mode, site) = *self {
+            *self = Self::Recorded(Record::new(word, Kind::task(mode), site));
+        }
     }
 }
 
 impl Drop for Waiting {
     fn drop(&mut self) {
-        if let Some(record) = self.0 {
+        if let Self::Recorded(record) = *self {
             record.end();
         }
     }

@@ -47,10 +47,10 @@ impl Waiting {
     }
 
     #[inline(always)]
-    pub(crate) fn task(_: &AtomicU64) -> Self {
+    pub(crate) fn task(_: &AtomicU64, _: Mode, _: Site) -> Self {
         Self
     }
 
     #[inline(always)]
-    pub(crate) fn task_is_queued(&mut self, _: &AtomicU64, _: Mode, _: Site) {}
+    pub(crate) fn is_queued(&mut self, _: &AtomicU64) {}
 }

@@ -1,59 +1,78 @@
 //! [`Relocatable`]s as members of a [`Set`](crate::Set).
 
-use super::retirement::Retirement;
 use super::{InUse, Moving, Relocatable};
-use crate::gate::Gate;
+use crate::gate::{AsTick, AsToe, Gate, Request};
 use crate::ledger::Site;
 use crate::mode::Mode;
-use crate::refused::Refused;
-use crate::set::{Held, Member, SetGuard, sealed};
-use crate::wait::Alarm;
-use std::sync::Arc;
+use crate::set::sealed::{self, Entered, Guards, Key};
+use crate::set::{Held, Member, SetGuard, map_slots};
+use crate::waiter::Alarm;
+use core::borrow::Borrow;
 
 impl<T: Copy + Send + Sync + 'static> Member for Relocatable<T> {
     type Tick = InUse<T>;
     type Toe = Moving<T>;
 }
 
-impl<T: Copy + Send + Sync + 'static> sealed::Member<InUse<T>, Moving<T>> for Relocatable<T> {
-    fn gate(&self, _: sealed::Key) -> &Gate {
-        &self.0.gate
+/// A set that is built for one launch need not clone its handles.
+impl<T: Copy + Send + Sync + 'static> Member for &Relocatable<T> {
+    type Tick = InUse<T>;
+    type Toe = Moving<T>;
+}
+
+impl<T: 'static, M: Borrow<Relocatable<T>> + Sync> sealed::Member<InUse<T>, Moving<T>> for M {
+    #[inline]
+    fn gate(&self, _: Key) -> &Gate {
+        &self.borrow().0.gate
     }
 
-    fn watch(&self, alarm: &Alarm, _: sealed::Key) {
-        self.0.retirement.watch(alarm);
+    #[inline]
+    fn request(mode: Mode, _: Key) -> Request {
+        Request::unconfirmed(mode)
     }
 
-    fn unwatch(&self, alarm: &Alarm, _: sealed::Key) {
-        self.0.retirement.unwatch(alarm);
+    fn is_own_toe(&self, _: Key) -> bool {
+        false
     }
 
-    fn admit_all<'a>(all: impl Iterator<Item = &'a Self>, _: sealed::Key) -> Result<(), Refused> {
-        Retirement::admit_all(all.map(|member| &member.0.retirement))
+    fn watch(&self, alarm: &Alarm) {
+        self.borrow().watch(alarm);
     }
 
-    unsafe fn guard(&self, mode: Mode, site: Site, _: sealed::Key) -> Held<InUse<T>, Moving<T>> {
-        let shared = Arc::clone(&self.0);
-        // SAFETY: the caller has entered in this mode, and `admit_all` has counted it.
-        unsafe {
-            match mode {
-                Mode::Tick => Held::Tick(InUse::new(shared, site)),
-                Mode::Toe => Held::Toe(Moving::new(shared, site)),
-            }
-        }
+    #[inline]
+    fn admit(
+        entries: &[(Self, Mode)],
+        entered: Entered<'_>,
+    ) -> Result<Guards<InUse<T>, Moving<T>>, usize> {
+        let members = entries.iter().map(|(member, _)| member.borrow());
+        Relocatable::unless_retired(members, || {
+            map_slots(entered.0, |index, entry| {
+                // SAFETY: `request` made the entry unconfirmed, and no member can be retired here.
+                let (entry, buffer) = (unsafe { entry.confirm() }, &entries[index].0.borrow().0);
+                match entry.request().mode() {
+                    Mode::Tick => Held::Tick(InUse(buffer.guard(entry.narrow(AsTick)))),
+                    Mode::Toe => Held::Toe(Moving(buffer.guard(entry.narrow(AsToe)))),
+                }
+            })
+        })
     }
 
-    fn downgrade(toe: Moving<T>, site: Site, _: sealed::Key) -> InUse<T> {
-        toe.downgrade_at(site)
+    fn downgrade(toe: Moving<T>, site: Site) -> InUse<T> {
+        InUse(toe.0.downgrade(site))
     }
 }
 
-impl<T: Copy + Send + Sync + 'static> SetGuard<Relocatable<T>> {
+impl<T, M> SetGuard<M>
+where
+    T: Copy + Send + Sync + 'static,
+    M: Member<Tick = InUse<T>, Toe = Moving<T>>,
+{
     /// The place of the member that was given at `index`.
     ///
     /// # Panics
     ///
     /// If `index` is out of range.
+    #[inline]
     #[must_use]
     #[track_caller]
     pub fn place(&self, index: usize) -> T {
@@ -68,6 +87,20 @@ impl<T: Copy + Send + Sync + 'static> SetGuard<Relocatable<T>> {
         (0..self.len()).map(|index| self.place(index))
     }
 
+    /// How many commits the member that was given at `index` has had.
+    ///
+    /// # Panics
+    ///
+    /// If `index` is out of range.
+    #[must_use]
+    #[track_caller]
+    pub fn generation(&self, index: usize) -> u64 {
+        match self.held(index) {
+            Held::Tick(in_use) => InUse::generation(in_use),
+            Held::Toe(moving) => Moving::generation(moving),
+        }
+    }
+
     /// [`Moving::commit`] for the member that was given at `index`.
     ///
     /// # Panics
@@ -79,5 +112,22 @@ impl<T: Copy + Send + Sync + 'static> SetGuard<Relocatable<T>> {
             Held::Tick(_) => panic!("member {index} is held by a tick, and a commit needs a toe"),
             Held::Toe(moving) => moving.commit(place),
         }
+    }
+
+    /// The same guard with a `'static` type, for a set of borrowed members. It costs nothing.
+    ///
+    /// ```
+    /// use ticktacktoe::{Relocatable, Set};
+    ///
+    /// let buffers = [0_u64, 4096].map(Relocatable::new);
+    /// let operands = Set::ticks(&buffers).acquire()?.into_owned();
+    /// drop(buffers);
+    /// let kernel = std::thread::spawn(move || operands.place(1));
+    /// assert_eq!(kernel.join().unwrap(), 4096);
+    /// # Ok::<(), ticktacktoe::Refused>(())
+    /// ```
+    #[inline]
+    pub fn into_owned(self) -> SetGuard<Relocatable<T>> {
+        SetGuard { slots: self.slots }
     }
 }

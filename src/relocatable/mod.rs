@@ -1,29 +1,33 @@
 //! [`Relocatable`]: a buffer's gate, and where the buffer is.
 
 mod guards;
-mod hold;
 mod member;
 mod place;
 mod retirement;
+mod shared;
 
 pub use guards::{InUse, Moving, ScheduledMove};
 
-use crate::gate::{Gate, Patience, State};
-use crate::ledger::{Record, Site};
+use crate::gate::{AsTick, AsToe, Entry, Gate, Request, State};
+use crate::ledger::Site;
 use crate::mode::Mode;
 use crate::refused::Refused;
+use crate::waiter::Patience;
+use crate::word::{OWNER, RETIRED};
+use core::cmp::Ordering;
 use core::fmt;
-use core::panic::{RefUnwindSafe, UnwindSafe};
+use core::hash::{Hash, Hasher};
 use place::Place;
-use retirement::{CleanUp, Retirement};
-use std::sync::Arc;
+use shared::Pointer;
 use std::time::{Duration, Instant};
 
 /// A buffer's gate and its place, such as an offset and a length. A clone is another handle to the
-/// same buffer.
+/// same buffer, and handles are equal if they name the same one. Their order is arbitrary, but fixed
+/// while they live.
 ///
-/// Its guards own a handle, so they are `Send + 'static`, and they deref to the place. It waits
-/// like a [`Gate`], is never reentrant, and may allocate.
+/// Its guards keep it alive, so they are `Send + 'static`, and they deref to the place. It waits
+/// like a [`Gate`] and is never reentrant. Taking and dropping a guard are one read-modify-write
+/// each, and do not allocate.
 ///
 /// ```
 /// use ticktacktoe::Relocatable;
@@ -44,156 +48,110 @@ use std::time::{Duration, Instant};
 /// Every acquisition fails with [`Refused::Retired`] once the buffer is retired, and a tick with
 /// [`Refused::Full`] past [`Gate::MAX_TICKS`]. Try calls add [`Refused::WouldBlock`], and calls
 /// with a deadline [`Refused::TimedOut`].
-pub struct Relocatable<T>(Arc<Shared<T>>);
-
-struct Shared<T> {
-    gate: Gate,
-    retirement: Retirement<T>,
-    place: Place<T>,
-}
-
-// A panic cannot leave the place half written, and there is no poisoning.
-impl<T> RefUnwindSafe for Shared<T> {}
-impl<T> UnwindSafe for Shared<T> {}
-
-impl<T> Shared<T> {
-    /// Finishes an acquisition that the gate has settled. On `Ok` the caller owes a guard.
-    fn admit(&self, mode: Mode, entered: Result<(), Refused>) -> Result<(), Refused> {
-        match entered {
-            Ok(()) => self.retirement.admit().inspect_err(|_| {
-                // SAFETY: the call entered in this mode, and makes no guard.
-                unsafe { self.gate.release_unowned(mode) }
-            }),
-            // The gate hears of a retirement a moment after `peek` does.
-            Err(_) if self.retirement.is_retired() => Err(Refused::Retired),
-            refused => refused,
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The caller gives up a guard in `mode`.
-    unsafe fn leave(&self, mode: Mode, record: Record) {
-        record.end();
-        // The guard is counted out first, so whoever finds the gate free finds no guard either.
-        let clean_up = self.retirement.remove_guard();
-        // SAFETY: the caller's promise.
-        unsafe { self.gate.release_unowned(mode) };
-        self.run(clean_up);
-    }
-
-    /// Runs a clean-up that the retirement has given out.
-    fn run(&self, clean_up: Option<CleanUp<T>>) {
-        if let Some(clean_up) = clean_up {
-            // SAFETY: it is given out after the last guard, and no more are admitted.
-            clean_up(unsafe { self.place.get() });
-        }
-    }
-}
+pub struct Relocatable<T>(Pointer<T>);
 
 impl<T: Copy + Send + Sync + 'static> Relocatable<T> {
     /// An idle buffer at `place`, in generation 0.
     #[must_use]
     pub fn new(place: T) -> Self {
-        Self(Arc::new(Shared {
-            gate: Gate::new(),
-            retirement: Retirement::new(),
-            place: Place::new(place),
-        }))
+        Self(Pointer::new(Place::new(place)))
     }
 
     /// Keeps the buffer in place, waiting while a move is under way, waits or is scheduled.
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[inline]
+    #[track_caller]
     pub fn tick(&self) -> Result<InUse<T>, Refused> {
         self.tick_within(Patience::Forever)
     }
 
     /// [`tick`](Self::tick), without waiting.
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[inline]
+    #[track_caller]
     pub fn try_tick(&self) -> Result<InUse<T>, Refused> {
         self.tick_within(Patience::None)
     }
 
     /// [`tick`](Self::tick), waiting at most `timeout`.
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_tick_for(&self, timeout: Duration) -> Result<InUse<T>, Refused> {
         self.tick_within(Patience::For(timeout))
     }
 
     /// [`tick`](Self::tick), waiting until `deadline` at the latest.
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_tick_until(&self, deadline: Instant) -> Result<InUse<T>, Refused> {
         self.tick_within(Patience::Until(deadline))
     }
 
     /// [`tick`](Self::tick) as a future that owns a handle. See [`Gate::tick_async`].
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn tick_async(&self) -> impl Future<Output = Result<InUse<T>, Refused>> + Send + use<T> {
-        let (shared, site) = (Arc::clone(&self.0), Site::caller());
+        let (this, site) = (self.clone(), Site::caller());
         async move {
-            let entered = shared.gate.acquire_async(Mode::Tick, site).await;
-            shared.admit(Mode::Tick, entered)?;
-            // SAFETY: the call has been admitted.
-            Ok(unsafe { InUse::new(shared, site) })
+            let entered = this.0.gate.enter_async(AsTick, Patience::Task, None, site);
+            Ok(InUse(this.0.guard(entered.await?)))
         }
     }
 
     /// Takes the buffer in order to move it, waiting for every holder to leave.
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[inline]
+    #[track_caller]
     pub fn relocate(&self) -> Result<Moving<T>, Refused> {
-        self.relocate_within(Patience::Forever)
+        let (gate, site) = (&self.0.gate, Site::caller());
+        let entry = match gate.enter_if_idle(AsToe, site) {
+            Some(entry) => entry,
+            None => gate.wait_to_enter(AsToe, Patience::Forever, site)?,
+        };
+        Ok(Moving(self.0.guard(entry)))
     }
 
     /// [`relocate`](Self::relocate), without waiting.
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[inline]
+    #[track_caller]
     pub fn try_relocate(&self) -> Result<Moving<T>, Refused> {
         self.relocate_within(Patience::None)
     }
 
     /// [`relocate`](Self::relocate), waiting at most `timeout`.
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_relocate_for(&self, timeout: Duration) -> Result<Moving<T>, Refused> {
         self.relocate_within(Patience::For(timeout))
     }
 
     /// [`relocate`](Self::relocate), waiting until `deadline` at the latest.
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn try_relocate_until(&self, deadline: Instant) -> Result<Moving<T>, Refused> {
         self.relocate_within(Patience::Until(deadline))
     }
 
     /// [`relocate`](Self::relocate) as a future that owns a handle. See [`Gate::exclusive_async`].
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn relocate_async(
         &self,
     ) -> impl Future<Output = Result<Moving<T>, Refused>> + Send + use<T> {
-        let (shared, site) = (Arc::clone(&self.0), Site::caller());
+        let (this, site) = (self.clone(), Site::caller());
         async move {
-            let entered = shared.gate.acquire_async(Mode::Toe, site).await;
-            shared.admit(Mode::Toe, entered)?;
-            // SAFETY: the call has been admitted.
-            Ok(unsafe { Moving::new(shared, site) })
+            let entered = this.0.gate.enter_async(AsToe, Patience::Task, None, site);
+            Ok(Moving(this.0.guard(entered.await?)))
         }
     }
 
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[inline]
+    #[track_caller]
     fn tick_within(&self, patience: Patience) -> Result<InUse<T>, Refused> {
-        self.acquire(Mode::Tick, patience)?;
-        // SAFETY: the call has been admitted.
-        Ok(unsafe { InUse::new(Arc::clone(&self.0), Site::caller()) })
+        let (gate, site) = (&self.0.gate, Site::caller());
+        let entry = match gate.try_enter(AsTick, site) {
+            Err(Refused::WouldBlock) if patience.may_wait() => wait_to_tick(gate, patience, site)?,
+            settled => settled?,
+        };
+        Ok(InUse(self.0.guard(entry)))
     }
 
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[inline]
+    #[track_caller]
     fn relocate_within(&self, patience: Patience) -> Result<Moving<T>, Refused> {
-        self.acquire(Mode::Toe, patience)?;
-        // SAFETY: the call has been admitted.
-        Ok(unsafe { Moving::new(Arc::clone(&self.0), Site::caller()) })
-    }
-
-    #[cfg_attr(feature = "diagnostics", track_caller)]
-    fn acquire(&self, mode: Mode, patience: Patience) -> Result<(), Refused> {
-        self.0
-            .admit(mode, self.0.gate.acquire(mode.into(), patience))
+        let entry = self.0.gate.enter(AsToe, patience, Site::caller())?;
+        Ok(Moving(self.0.guard(entry)))
     }
 
     /// The last committed place and the number of commits, or `None` once retired.
@@ -204,7 +162,7 @@ impl<T: Copy + Send + Sync + 'static> Relocatable<T> {
     #[must_use]
     pub fn peek(&self) -> Option<(T, u64)> {
         // In this order, a place that is committed after the retirement is not shown.
-        Some(self.0.place.peek()).filter(|_| !self.0.retirement.is_retired())
+        Some(self.0.place.peek()).filter(|_| !self.is_retired())
     }
 
     /// Frees the buffer without waiting for its holders. The caller may be one of them.
@@ -237,30 +195,37 @@ impl<T: Copy + Send + Sync + 'static> Relocatable<T> {
     ///
     /// [`Refused::Retired`] if it is retired already. `clean_up` is then dropped without a call.
     pub fn retire(&self, clean_up: impl FnOnce(T) + Send + 'static) -> Result<(), Refused> {
-        let due = self
-            .0
-            .retirement
-            .retire(Box::new(|place| clean_up(*place)))?;
-        self.0.gate.retire();
-        self.0.run(due);
-        Ok(())
+        self.retire_with(Box::new(|place| clean_up(*place)))
     }
 
     /// Holds back new ticks until the guard is dropped, like [`Gate::schedule_toe`]. Gives `None`
     /// if a move is scheduled already, or the buffer is retired.
     #[must_use]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn schedule_toe(&self) -> Option<ScheduledMove<T>> {
-        if self.is_retired() {
-            return None;
-        }
-        let record = self.0.gate.schedule(Site::caller())?;
-        // SAFETY: the schedule has just been set.
-        Some(unsafe { ScheduledMove::new(Arc::clone(&self.0), record) })
+        let entry = self.0.gate.schedule(Site::caller())?;
+        Some(ScheduledMove(entry.through(self.clone())))
     }
 }
 
+/// A tick that spins may leave its count in, and then be refused. So it waits unconfirmed.
+#[cold]
+#[inline(never)]
+fn wait_to_tick(
+    gate: &Gate,
+    patience: Patience,
+    site: Site,
+) -> Result<Entry<&Gate, AsTick>, Refused> {
+    let entry = gate.wait_to_enter(Request::unconfirmed(Mode::Tick), patience, site)?;
+    Ok(entry.try_confirm()?.narrow(AsTick))
+}
+
 impl<T> Relocatable<T> {
+    /// The word for `Debug`, which would take a count of unconfirmed entries for an owner.
+    fn word(&self) -> impl fmt::Debug {
+        self.0.gate.load().clear(OWNER)
+    }
+
     #[cfg(feature = "diagnostics")]
     pub(crate) fn as_gate(&self) -> &Gate {
         &self.0.gate
@@ -293,13 +258,33 @@ impl<T> Relocatable<T> {
     /// Whether [`retire`](Self::retire) has been called.
     #[must_use]
     pub fn is_retired(&self) -> bool {
-        self.0.retirement.is_retired()
+        self.0.gate.load().has(RETIRED)
     }
 }
 
-impl<T> Clone for Relocatable<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
+impl<T> PartialEq for Relocatable<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl<T> Eq for Relocatable<T> {}
+
+impl<T> PartialOrd for Relocatable<T> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<T> Ord for Relocatable<T> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.gate.address().cmp(&other.0.gate.address())
+    }
+}
+
+impl<T> Hash for Relocatable<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.gate.address().hash(state);
     }
 }
 
@@ -310,7 +295,7 @@ impl<T: Copy + Send + Sync + fmt::Debug + 'static> fmt::Debug for Relocatable<T>
         f.debug_struct("Relocatable")
             .field("place", &place)
             .field("generation", &generation)
-            .field("gate", &self.0.gate)
+            .field("gate", &self.word())
             .finish()
     }
 }

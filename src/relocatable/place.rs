@@ -15,12 +15,16 @@ pub(super) struct Place<T> {
 unsafe impl<T: Send + Sync> Sync for Place<T> {}
 
 impl<T> Place<T> {
+    /// The place and its generation.
+    ///
     /// # Safety
     ///
     /// No `replace` runs while the reference lives, and the last one happened before this call.
-    pub(super) unsafe fn get(&self) -> &T {
+    #[inline]
+    pub(super) unsafe fn get(&self) -> (&T, u64) {
         // SAFETY: the caller's promise.
-        self.current.with(|current| unsafe { &(*current).0 })
+        let (place, generation) = self.current.with(|current| unsafe { &*current });
+        (place, *generation)
     }
 }
 

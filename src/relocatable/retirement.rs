@@ -1,120 +1,137 @@
 //! Who runs a retired buffer's clean-up.
 //!
-//! The gate's own count cannot say, because it includes calls that will yet be refused: a tick
-//! that has counted itself in, or a set that has some of its members. So guards are counted here,
-//! once their call can no longer fail, and only a guard or `retire` itself runs the clean-up.
+//! It is `retire` if the step that sets `RETIRED` shows no guard, and otherwise the release that leaves
+//! none. The word also counts calls that may yet be refused: a tick that waits with its count in, and
+//! a set that has some of its members. Those enter as `UNCONFIRMED`, and are guards only once they
+//! have confirmed, which they cannot do after the flag is set. So a refused call neither runs the
+//! clean-up nor delays it.
+//!
+//! A set must confirm all its members or none. It does so under one of the locks in `CONFIRMING`,
+//! after a look at each member's `is_closing`. A `retire` that finds unconfirmed entries sets that,
+//! and passes through every lock before it sets the flag. Each set has then finished, or will refuse.
 
+use super::Relocatable;
 use crate::refused::Refused;
-use crate::sys::Ordering::{AcqRel, Acquire, Relaxed};
-use crate::sys::{AtomicU64, Lock};
-use crate::wait::Alarm;
+use crate::stripes::Stripes;
+use crate::sys::Ordering::Relaxed;
+use crate::sys::{self, AtomicU32, Lock};
+use crate::waiter::{Alarm, Alarms};
+use crate::word::RETIRED;
 
-const RETIRED: u64 = 1;
-const GUARD: u64 = 2;
+sys::global! {
+    static CONFIRMING: Stripes = Stripes::new();
+}
 
-pub(super) type CleanUp<T> = Box<dyn FnOnce(&T) + Send>;
+sys::thread_local! {
+    /// Its address picks a thread's stripe, which then stays in that thread's cache.
+    static THIS_THREAD: u8 = const { 0 };
+}
 
 pub(super) struct Retirement<T> {
-    /// Guards, and `RETIRED`. Once that is set the count only falls, apart from clones of a live
-    /// guard, so it reaches zero once.
-    state: AtomicU64,
-    /// `RETIRED` is set under this lock. No clean-up runs or is dropped under it.
+    /// Relaxed: the stripes order it.
+    is_closing: AtomicU32,
+    /// `retire` holds this lock until the flag is set. No clean-up runs or is dropped under it.
     pending: Lock<Pending<T>>,
 }
 
 struct Pending<T> {
     clean_up: Option<CleanUp<T>>,
     /// The waiting sets that have this buffer as a member.
-    alarms: Vec<Alarm>,
+    alarms: Alarms,
+}
+
+/// The user's closure, with a handle that keeps the place until it has run.
+pub(super) struct CleanUp<T> {
+    run: Box<dyn FnOnce(&T) + Send>,
+    buffer: Relocatable<T>,
+}
+
+impl<T> CleanUp<T> {
+    /// # Safety
+    ///
+    /// The buffer is retired, and the work of all its guards happened before this call.
+    pub(super) unsafe fn run(self) {
+        // SAFETY: nobody can commit any more.
+        (self.run)(unsafe { self.buffer.0.place.get() }.0);
+    }
 }
 
 impl<T> Retirement<T> {
     pub(super) fn new() -> Self {
         Self {
-            state: AtomicU64::new(0),
+            is_closing: AtomicU32::new(0),
             pending: Lock::new(Pending {
                 clean_up: None,
-                alarms: Vec::new(),
+                alarms: Alarms::default(),
             }),
         }
     }
 
-    pub(super) fn is_retired(&self) -> bool {
-        // Relaxed: it admits nobody.
-        self.state.load(Relaxed) & RETIRED != 0
+    pub(super) fn take_clean_up(&self) -> Option<CleanUp<T>> {
+        self.pending.lock().clean_up.take()
     }
+}
 
-    /// Counts a new guard, unless the buffer is retired.
-    pub(super) fn admit(&self) -> Result<(), Refused> {
-        let add = |state| (state & RETIRED == 0).then_some(state + GUARD);
-        // Relaxed: the gate has ordered the entry.
-        let added = self.state.fetch_update(Relaxed, Relaxed, add);
-        added.map(drop).or(Err(Refused::Retired))
-    }
-
-    /// Counts a new guard on each of `all`, or on none. They are distinct, and every caller passes
-    /// them in the same order.
-    pub(super) fn admit_all<'a>(all: impl Iterator<Item = &'a Self>) -> Result<(), Refused>
-    where
-        T: 'a,
-    {
-        let locked: Vec<_> = all.map(|each| (each, each.pending.lock())).collect();
-        if locked.iter().any(|(each, _)| each.is_retired()) {
-            return Err(Refused::Retired);
+impl<T> Relocatable<T> {
+    pub(super) fn retire_with(&self, run: Box<dyn FnOnce(&T) + Send>) -> Result<(), Refused> {
+        let (gate, retirement) = (&self.0.gate, &self.0.retirement);
+        let mut pending = retirement.pending.lock();
+        let word = match gate.retire_if_confirmed() {
+            Ok(word) => word,
+            // The unused closure is a parameter, and so is dropped after the lock.
+            Err(word) if word.has(RETIRED) => return Err(Refused::Retired),
+            Err(_) => {
+                retirement.is_closing.swap(1, Relaxed);
+                CONFIRMING.pass_through();
+                gate.retire()
+            }
+        };
+        let buffer = self.clone();
+        let mut clean_up = Some(CleanUp { run, buffer });
+        if word.has_guard() {
+            pending.clean_up = clean_up.take();
         }
-        locked.iter().for_each(|(each, _)| each.add_guard());
+        let alarms = core::mem::take(&mut pending.alarms);
+        drop(pending);
+
+        gate.wake_retired(word);
+        alarms.ring_all();
+        if let Some(clean_up) = clean_up {
+            // SAFETY: the step that set the flag showed no guard, and acquired their releases.
+            unsafe { clean_up.run() }
+        }
         Ok(())
     }
 
-    /// Counts a guard for a caller that has one, or that holds off `retire`.
-    pub(super) fn add_guard(&self) {
-        // Relaxed: the caller's guard or lock keeps the clean-up from starting.
-        self.state.fetch_add(GUARD, Relaxed);
-    }
-
-    /// Counts a guard out. Returns the clean-up if it was the last of a retired buffer.
-    pub(super) fn remove_guard(&self) -> Option<CleanUp<T>> {
-        // AcqRel: pairs with itself and with `retire`, so that the clean-up comes after the work
-        // of every guard.
-        let was_last = self.state.fetch_sub(GUARD, AcqRel) == GUARD | RETIRED;
-        was_last
-            .then(|| self.pending.lock().clean_up.take())
-            .flatten()
-    }
-
-    /// Has `alarm` ring if the buffer is retired, now or before [`unwatch`](Self::unwatch).
+    /// Has `alarm` ring if the buffer is retired, now or later.
     pub(super) fn watch(&self, alarm: &Alarm) {
-        let mut pending = self.pending.lock();
+        let mut pending = self.0.retirement.pending.lock();
         if self.is_retired() {
+            drop(pending);
             alarm.ring();
         } else {
-            pending.alarms.push(alarm.clone());
+            pending.alarms.add(alarm);
         }
     }
 
-    pub(super) fn unwatch(&self, alarm: &Alarm) {
-        self.pending.lock().alarms.retain(|each| !each.is(alarm));
-    }
-
-    /// Retires the buffer. Gives `clean_up` back if there is no guard to leave it to.
-    pub(super) fn retire(&self, clean_up: CleanUp<T>) -> Result<Option<CleanUp<T>>, Refused> {
-        let mut pending = self.pending.lock();
-        // Acquire: pairs with `remove_guard`, for the guards that have left already.
-        let before = self.state.fetch_or(RETIRED, Acquire);
-        if before & RETIRED != 0 {
-            // The unused closure's captures are dropped outside the lock.
-            drop(pending);
-            return Err(Refused::Retired);
-        }
-        let due = if before == 0 {
-            Some(clean_up)
-        } else {
-            pending.clean_up = Some(clean_up);
-            None
+    /// Runs `confirm` while none of `members` can be retired, or gives the index of one that has
+    /// been. The caller has an unconfirmed entry in each, and `confirm` must be short.
+    pub(super) fn unless_retired<'a, R>(
+        members: impl Iterator<Item = &'a Self>,
+        confirm: impl FnOnce() -> R,
+    ) -> Result<R, usize>
+    where
+        T: 'a,
+    {
+        let stripe = CONFIRMING.lock(THIS_THREAD.with(|local| core::ptr::from_ref(local).addr()));
+        let mut retirements = members.map(|member| &member.0.retirement).enumerate();
+        let closing = retirements.find(|(_, each)| each.is_closing.load(Relaxed) != 0);
+        let Some((index, retirement)) = closing else {
+            return Ok(confirm());
         };
-        let alarms = core::mem::take(&mut pending.alarms);
-        drop(pending);
-        alarms.iter().for_each(Alarm::ring);
-        Ok(due)
+        drop(stripe);
+        // Waits for the flag, so that whoever is told of a retirement finds it everywhere.
+        drop(retirement.pending.lock());
+        Err(index)
     }
 }

@@ -1,6 +1,7 @@
 //! What an acquired set gives.
 
-use super::{KEY, Member};
+use super::Member;
+use super::sealed::Guards;
 use crate::ledger::Site;
 use crate::mode::Mode;
 use core::fmt;
@@ -18,9 +19,9 @@ use core::fmt;
 #[derive(Debug)]
 #[must_use = "the member is released when this is dropped"]
 pub enum Held<Tick, Toe> {
-    /// A `Tick` or an `InUse`.
+    /// A `Tick`, an `OwnedTick` or an `InUse`.
     Tick(Tick),
-    /// An `Exclusive` or a `Moving`.
+    /// An `Exclusive`, an `OwnedExclusive` or a `Moving`.
     Toe(Toe),
 }
 
@@ -35,8 +36,8 @@ impl<Tick, Toe> Held<Tick, Toe> {
     }
 }
 
-/// Holds every member of a [`Set`](super::Set) until it is dropped. It is Send, and for
-/// `Relocatable`s also `'static`. Its indexes are those of the set's entries, in input order.
+/// Holds every member of a [`Set`](super::Set) until it is dropped. It is Send, and
+/// `'static` if its members are. Its indexes are those of the set's entries, in input order.
 ///
 /// ```
 /// # #[cfg(feature = "relocatable")] {
@@ -53,10 +54,31 @@ impl<Tick, Toe> Held<Tick, Toe> {
 /// ```
 #[must_use = "the members are released when this is dropped"]
 pub struct SetGuard<M: Member> {
-    /// One for each distinct member, in order of first mention.
-    pub(super) guards: Vec<Held<M::Tick, M::Toe>>,
-    /// For each entry of the set, its index in `guards`.
-    pub(super) slots: Vec<usize>,
+    pub(crate) slots: Guards<M::Tick, M::Toe>,
+}
+
+/// What is held for one entry of a set.
+#[derive(Debug)]
+pub enum Slot<G> {
+    Own(G),
+    /// Its member was first mentioned at this index.
+    SameAs(usize),
+}
+
+/// Replaces each guard, given its index. Where the sizes are equal, the vector's memory is reused.
+#[inline]
+pub(crate) fn map_slots<A, B>(
+    slots: Vec<Slot<A>>,
+    mut map: impl FnMut(usize, A) -> B,
+) -> Vec<Slot<B>> {
+    let mapped = slots
+        .into_iter()
+        .enumerate()
+        .map(|(index, slot)| match slot {
+            Slot::Own(guard) => Slot::Own(map(index, guard)),
+            Slot::SameAs(first) => Slot::SameAs(first),
+        });
+    mapped.collect()
 }
 
 impl<M: Member> SetGuard<M> {
@@ -84,35 +106,47 @@ impl<M: Member> SetGuard<M> {
     }
 
     /// Turns every toe into a tick, with no gap.
-    #[cfg_attr(feature = "diagnostics", track_caller)]
+    #[track_caller]
     pub fn downgrade(self) -> Self {
         let site = Site::caller();
-        let guards = self.guards.into_iter().map(|held| match held {
-            Held::Toe(toe) => Held::Tick(M::downgrade(toe, site, KEY)),
+        let slots = map_slots(self.slots, |_, held| match held {
+            Held::Toe(toe) => Held::Tick(M::downgrade(toe, site)),
             tick => tick,
         });
-        Self {
-            guards: guards.collect(),
-            slots: self.slots,
-        }
+        Self { slots }
     }
 
     /// Gives a guard for each distinct member, in order of first mention. With no duplicates, that
     /// is input order.
     #[must_use = "the members are released when their guards are dropped"]
     pub fn split(self) -> Vec<Held<M::Tick, M::Toe>> {
-        self.guards
+        let own = |slot| match slot {
+            Slot::Own(held) => Some(held),
+            Slot::SameAs(_) => None,
+        };
+        self.slots.into_iter().filter_map(own).collect()
     }
 
+    #[inline]
     #[track_caller]
     pub(crate) fn held(&self, index: usize) -> &Held<M::Tick, M::Toe> {
-        &self.guards[self.slots[index]]
+        match &self.slots[index] {
+            Slot::Own(held) => held,
+            Slot::SameAs(first) => self.held(*first),
+        }
     }
 
     #[cfg(feature = "relocatable")]
     #[track_caller]
     pub(crate) fn held_mut(&mut self, index: usize) -> &mut Held<M::Tick, M::Toe> {
-        &mut self.guards[self.slots[index]]
+        let index = match self.slots[index] {
+            Slot::Own(_) => index,
+            Slot::SameAs(first) => first,
+        };
+        match &mut self.slots[index] {
+            Slot::Own(held) => held,
+            Slot::SameAs(_) => unreachable!("a first mention has the guard"),
+        }
     }
 }
 

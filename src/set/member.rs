@@ -1,13 +1,14 @@
 //! What a set can be made of.
 
-use super::Held;
-use crate::gate::{Exclusive, Gate, Tick};
+use super::{Held, map_slots};
+use crate::gate::{AsTick, AsToe, Exclusive, Gate, OwnedExclusive, OwnedTick, Tick};
 use crate::ledger::Site;
 use crate::mode::Mode;
-use crate::refused::Refused;
-use crate::wait::Alarm;
+use sealed::{Entered, Guards, Key};
+use std::sync::Arc;
 
-/// A member of a [`Set`](super::Set): `&Gate` or `Relocatable<T>`. The trait is sealed.
+/// A member of a [`Set`](super::Set): `&Gate`, `Arc<Gate>`, `Relocatable<T>` or `&Relocatable<T>`.
+/// The trait is sealed.
 ///
 /// ```
 /// use ticktacktoe::{Gate, Member, Set};
@@ -25,31 +26,47 @@ pub trait Member: sealed::Member<Self::Tick, Self::Toe> {
 }
 
 pub(crate) mod sealed {
-    use super::{Alarm, Gate, Held, Mode, Refused, Site};
+    use super::super::{Held, Slot};
+    use crate::gate::{self, Entry, Gate, Request};
+    use crate::ledger::Site;
+    use crate::mode::Mode;
+    use crate::waiter::Alarm;
 
-    /// Only this crate can make one, and so only it can call the methods below.
+    /// Only this crate can make one. Every method below takes this or another private type.
     #[derive(Debug)]
     pub struct Key(pub(in crate::set) ());
 
-    pub trait Member<Tick, Toe> {
+    /// What a set holds of each of its entries until nothing can fail.
+    #[allow(missing_debug_implementations, reason = "users cannot name it")]
+    pub struct Entered<'a>(pub(crate) Vec<Slot<Entry<&'a Gate, Request>>>);
+    /// What it holds from then on.
+    pub type Guards<Tick, Toe> = Vec<Slot<Held<Tick, Toe>>>;
+
+    pub trait Member<Tick, Toe>: Sync {
         fn gate(&self, _: Key) -> &Gate;
 
-        /// Has `alarm` ring if this member is retired, now or before `unwatch`.
-        fn watch(&self, _alarm: &Alarm, _: Key) {}
+        #[inline]
+        fn request(mode: Mode, _: Key) -> Request {
+            mode.into()
+        }
 
-        fn unwatch(&self, _alarm: &Alarm, _: Key) {}
+        /// Whether this thread would wait for the member in vain.
+        fn is_own_toe(&self, key: Key) -> bool {
+            gate::is_own_toe(self.gate(key).load())
+        }
 
-        /// The last step that can fail. `all` are entered, distinct and in order of address.
-        fn admit_all<'a>(all: impl Iterator<Item = &'a Self>, _: Key) -> Result<(), Refused>
+        /// Has `alarm` ring if this member is retired, now or later.
+        fn watch(&self, _alarm: &Alarm) {}
+
+        /// The last step that can fail, which gives the index of a member that is retired.
+        fn admit(
+            entries: &[(Self, Mode)],
+            entered: Entered<'_>,
+        ) -> Result<Guards<Tick, Toe>, usize>
         where
-            Self: 'a;
+            Self: Sized;
 
-        /// # Safety
-        ///
-        /// The caller hands over an entry in `mode`, which `admit_all` has passed.
-        unsafe fn guard(&self, mode: Mode, site: Site, _: Key) -> Held<Tick, Toe>;
-
-        fn downgrade(toe: Toe, site: Site, _: Key) -> Tick;
+        fn downgrade(toe: Toe, site: Site) -> Tick;
     }
 }
 
@@ -59,34 +76,56 @@ impl<'g> Member for &'g Gate {
 }
 
 impl<'g> sealed::Member<Tick<'g>, Exclusive<'g>> for &'g Gate {
-    fn gate(&self, _: sealed::Key) -> &Gate {
+    #[inline]
+    fn gate(&self, _: Key) -> &Gate {
         self
     }
 
-    fn admit_all<'a>(_: impl Iterator<Item = &'a Self>, _: sealed::Key) -> Result<(), Refused>
-    where
-        Self: 'a,
-    {
-        Ok(())
-    }
-
-    unsafe fn guard(
-        &self,
-        mode: Mode,
-        site: Site,
-        _: sealed::Key,
-    ) -> Held<Tick<'g>, Exclusive<'g>> {
-        let record = self.record(mode, site);
-        // SAFETY: the caller has entered in this mode.
-        unsafe {
-            match mode {
-                Mode::Tick => Held::Tick(Tick::from_record(self, record)),
-                Mode::Toe => Held::Toe(Exclusive::from_record(self, record)),
+    #[inline]
+    fn admit(
+        entries: &[(Self, Mode)],
+        entered: Entered<'_>,
+    ) -> Result<Guards<Tick<'g>, Exclusive<'g>>, usize> {
+        Ok(map_slots(entered.0, |index, entry| {
+            let entry = entry.through(entries[index].0);
+            match entry.request().mode() {
+                Mode::Tick => Held::Tick(Tick(entry.narrow(AsTick))),
+                Mode::Toe => Held::Toe(Exclusive(entry.narrow(AsToe))),
             }
-        }
+        }))
     }
 
-    fn downgrade(toe: Exclusive<'g>, site: Site, _: sealed::Key) -> Tick<'g> {
-        toe.downgrade_at(site)
+    fn downgrade(toe: Exclusive<'g>, site: Site) -> Tick<'g> {
+        Tick(toe.0.downgrade(site))
+    }
+}
+
+impl Member for Arc<Gate> {
+    type Tick = OwnedTick;
+    type Toe = OwnedExclusive;
+}
+
+impl sealed::Member<OwnedTick, OwnedExclusive> for Arc<Gate> {
+    #[inline]
+    fn gate(&self, _: Key) -> &Gate {
+        self
+    }
+
+    #[inline]
+    fn admit(
+        entries: &[(Self, Mode)],
+        entered: Entered<'_>,
+    ) -> Result<Guards<OwnedTick, OwnedExclusive>, usize> {
+        Ok(map_slots(entered.0, |index, entry| {
+            let entry = entry.through(Arc::clone(&entries[index].0));
+            match entry.request().mode() {
+                Mode::Tick => Held::Tick(OwnedTick(entry.narrow(AsTick))),
+                Mode::Toe => Held::Toe(OwnedExclusive(entry.narrow(AsToe))),
+            }
+        }))
+    }
+
+    fn downgrade(toe: OwnedExclusive, site: Site) -> OwnedTick {
+        OwnedTick(toe.0.downgrade(site))
     }
 }

@@ -10,6 +10,11 @@ pub(crate) use std::{thread::sleep, thread::yield_now, thread_local};
 /// zeroed memory, and chains stay short until thousands of gates have waiters at once.
 pub(crate) const BUCKETS: usize = 1024;
 
+/// Locks over which short sections are spread, each on a cache line of its own. Two threads share
+/// one in one case of this many, and `retire` now and then takes them all, in under a microsecond.
+#[cfg(feature = "relocatable")]
+pub(crate) const STRIPES: usize = 64;
+
 /// Owner ids that exist, counting the 0 that names no thread: all that the word can hold.
 pub(crate) const OWNER_IDS: usize = 1 << 20;
 

@@ -41,6 +41,10 @@ impl<T> Lock<T> {
         LockGuard(self, PhantomData)
     }
 
+    pub(crate) fn get_mut(&mut self) -> &mut T {
+        self.value.get_mut()
+    }
+
     #[inline]
     fn try_lock(&self) -> bool {
         // Acquire: pairs with the Release swap that unlocks.

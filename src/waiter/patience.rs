@@ -16,9 +16,17 @@ pub(crate) enum Patience {
     #[cfg(feature = "std")]
     Until(Instant),
     Forever,
+    /// For ever, or until the future is dropped, and without blocking the thread.
+    #[cfg(feature = "std")]
+    Task,
 }
 
 impl Patience {
+    #[inline]
+    pub(crate) fn may_wait(self) -> bool {
+        !matches!(self, Self::None)
+    }
+
     /// Starts the clock. A deadline too far off to represent is none.
     pub(crate) fn start(self) -> Self {
         match self {
@@ -40,7 +48,7 @@ impl Patience {
     }
 
     /// Whether the deadline of a patience that has been started has passed.
-    pub(super) fn has_run_out(self) -> bool {
+    pub(crate) fn has_run_out(self) -> bool {
         match self {
             #[cfg(feature = "std")]
             Self::Until(deadline) => sys::has_passed(deadline),

@@ -2,6 +2,7 @@
 
 use super::line::Line;
 use super::node::{Hosted, NodeRef};
+use crate::spread::spread;
 use crate::sys::{self, Lock, LockGuard};
 
 /// Aligned so that two buckets never share a cache line.
@@ -13,14 +14,6 @@ sys::global! {
     static TABLE: [Bucket; sys::BUCKETS] = [const { Bucket(Lock::new(None)) }; sys::BUCKETS];
 }
 
-/// 2^64 divided by the golden ratio. Multiplying by it spreads gates that lie at a regular stride.
-const SPREAD: u64 = 0x9E37_79B9_7F4A_7C15;
-
-fn bucket_of(address: usize) -> usize {
-    let high_half = (address as u64).wrapping_mul(SPREAD) >> 32;
-    ((high_half * sys::BUCKETS as u64) >> 32) as usize
-}
-
 /// A line that is out of its bucket's chain, with the bucket locked. Dropping it puts it back.
 pub(super) struct LockedLine {
     pub(super) address: usize,
@@ -30,7 +23,7 @@ pub(super) struct LockedLine {
 
 impl LockedLine {
     pub(super) fn new(address: usize) -> Self {
-        let mut chain = TABLE[bucket_of(address)].0.lock();
+        let mut chain = TABLE[spread(address, sys::BUCKETS)].0.lock();
         let line = unlink(&mut chain, address).unwrap_or_default();
         Self {
             address,
@@ -61,6 +54,9 @@ fn unlink(chain: &mut Option<NodeRef>, address: usize) -> Option<Line> {
 
 impl Drop for LockedLine {
     fn drop(&mut self) {
+        if cfg!(debug_assertions) {
+            self.line.assert_invariants();
+        }
         if let Some(host) = self.line.any_node() {
             let hosted = Hosted {
                 address: self.address,

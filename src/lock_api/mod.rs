@@ -1,11 +1,12 @@
-//! A [`Mutex`] and an [`RwLock`] that hold data, built on the gate with [lock_api] 0.5.
+//! A [`Mutex`] and an [`RwLock`] that hold data, and a [`Condvar`], built on the gate with
+//! [lock_api] 0.5.
 //!
 //! The names are parking_lot's, so changing an import moves most of its users over. A read is a
 //! tick; a write, or a lock of the mutex, is an exclusive toe. Guards are Send, and nothing is
 //! poisoned or reentrant.
 //!
-//! There are no fair unlocks, since a release wakes a waiter but never hands it the gate; no
-//! upgradable reads, since the word has no such mode; and no `Condvar`.
+//! There are no fair unlocks, since a release wakes a waiter but never hands it the gate, and no
+//! upgradable reads, since the word has no such mode.
 //!
 //! ```
 //! use ticktacktoe::lock_api::{RwLock, RwLockWriteGuard};
@@ -18,14 +19,17 @@
 //! assert_eq!(*offsets, *OFFSETS.read());
 //! ```
 
+mod condvar;
+
 /// The version of lock_api that these types are built on, for its traits.
 pub use ::lock_api;
-pub use ::lock_api::{ArcMutexGuard, ArcRwLockReadGuard, ArcRwLockWriteGuard};
+pub use ::lock_api::{ArcMutexGuard, ArcRwLockReadGuard, ArcRwLockWriteGuard, WaitTimeoutResult};
+pub use condvar::{Condvar, RawCondvar};
 
-use crate::gate::{Exclusive, Gate, Patience, State, Tick, expect_entry};
+use crate::gate::{AsTick, AsToe, Entry, Gate, Kind, State, Wanted, expect_entry};
 use crate::ledger::{Record, Site};
-use crate::mode::Mode;
 use crate::refused::Refused;
+use crate::waiter::Patience;
 use core::fmt;
 use std::time::{Duration, Instant};
 
@@ -96,6 +100,13 @@ pub type MappedRwLockWriteGuard<'a, T> = lock_api::MappedRwLockWriteGuard<'a, Ra
 #[must_use = "the lock stays held until this is given back"]
 pub struct RawGuard(Record);
 
+impl RawGuard {
+    #[inline]
+    fn of(entry: Entry<&Gate, impl Kind>) -> Self {
+        Self(entry.detach().1)
+    }
+}
+
 impl Default for RawGuard {
     fn default() -> Self {
         Self(Record::FORGOTTEN)
@@ -127,12 +138,11 @@ impl RawRwLock {
     /// lock_api forbids a timed call to fail early, so the limit on ticks is a panic here too.
     #[inline]
     #[track_caller]
-    fn lock_within(&self, mode: Mode, patience: Patience) -> Option<RawGuard> {
-        match self.0.acquire(mode.into(), patience) {
-            Err(Refused::TimedOut) => return None,
-            entered => expect_entry(entered),
+    fn lock_within(&self, kind: impl Wanted, patience: Patience) -> Option<RawGuard> {
+        match self.0.enter(kind, patience, Site::caller()) {
+            Err(Refused::TimedOut) => None,
+            entered => Some(RawGuard::of(expect_entry(entered))),
         }
-        Some(RawGuard(self.0.record(mode, Site::caller())))
     }
 }
 
@@ -147,38 +157,37 @@ unsafe impl lock_api::RawRwLock for RawRwLock {
     #[inline]
     #[track_caller]
     fn lock_shared(&self) -> RawGuard {
-        RawGuard(self.0.tick().into_record())
+        RawGuard::of(self.0.tick().0)
     }
 
     #[inline]
     #[track_caller]
     fn try_lock_shared(&self) -> Option<RawGuard> {
-        self.0.try_tick().map(Tick::into_record).map(RawGuard)
+        Some(RawGuard::of(self.0.try_tick()?.0))
     }
 
     #[inline]
     unsafe fn unlock_shared(&self, guard: RawGuard) {
         // SAFETY: the caller gives up a shared acquisition, which is a tick.
-        drop(unsafe { Tick::from_record(&self.0, guard.0) });
+        drop(unsafe { Entry::attach(&self.0, AsTick, guard.0) });
     }
 
     #[inline]
     #[track_caller]
     fn lock_exclusive(&self) -> RawGuard {
-        RawGuard(self.0.exclusive().into_record())
+        RawGuard::of(self.0.exclusive().0)
     }
 
     #[inline]
     #[track_caller]
     fn try_lock_exclusive(&self) -> Option<RawGuard> {
-        let exclusive = self.0.try_exclusive();
-        exclusive.map(Exclusive::into_record).map(RawGuard)
+        Some(RawGuard::of(self.0.try_exclusive()?.0))
     }
 
     #[inline]
     unsafe fn unlock_exclusive(&self, guard: RawGuard) {
         // SAFETY: the caller gives up the exclusive acquisition, which is a toe that no thread owns.
-        drop(unsafe { Exclusive::from_record(&self.0, guard.0) });
+        drop(unsafe { Entry::attach(&self.0, AsToe, guard.0) });
     }
 
     #[inline]
@@ -198,8 +207,8 @@ unsafe impl lock_api::RawRwLockDowngrade for RawRwLock {
     #[track_caller]
     unsafe fn downgrade(&self, guard: RawGuard) -> RawGuard {
         // SAFETY: the caller gives up the exclusive acquisition, which is a toe that no thread owns.
-        let exclusive = unsafe { Exclusive::from_record(&self.0, guard.0) };
-        RawGuard(exclusive.downgrade().into_record())
+        let exclusive = unsafe { Entry::attach(&self.0, AsToe, guard.0) };
+        RawGuard::of(exclusive.downgrade(Site::caller()))
     }
 }
 
@@ -211,25 +220,25 @@ unsafe impl lock_api::RawRwLockTimed for RawRwLock {
     #[inline]
     #[track_caller]
     fn try_lock_shared_for(&self, timeout: Duration) -> Option<RawGuard> {
-        self.lock_within(Mode::Tick, Patience::For(timeout))
+        self.lock_within(AsTick, Patience::For(timeout))
     }
 
     #[inline]
     #[track_caller]
     fn try_lock_shared_until(&self, deadline: Instant) -> Option<RawGuard> {
-        self.lock_within(Mode::Tick, Patience::Until(deadline))
+        self.lock_within(AsTick, Patience::Until(deadline))
     }
 
     #[inline]
     #[track_caller]
     fn try_lock_exclusive_for(&self, timeout: Duration) -> Option<RawGuard> {
-        self.lock_within(Mode::Toe, Patience::For(timeout))
+        self.lock_within(AsToe, Patience::For(timeout))
     }
 
     #[inline]
     #[track_caller]
     fn try_lock_exclusive_until(&self, deadline: Instant) -> Option<RawGuard> {
-        self.lock_within(Mode::Toe, Patience::Until(deadline))
+        self.lock_within(AsToe, Patience::Until(deadline))
     }
 }
 
@@ -285,13 +294,13 @@ unsafe impl lock_api::RawMutexTimed for RawMutex {
     #[inline]
     #[track_caller]
     fn try_lock_for(&self, timeout: Duration) -> Option<RawGuard> {
-        self.0.lock_within(Mode::Toe, Patience::For(timeout))
+        self.0.lock_within(AsToe, Patience::For(timeout))
     }
 
     #[inline]
     #[track_caller]
     fn try_lock_until(&self, deadline: Instant) -> Option<RawGuard> {
-        self.0.lock_within(Mode::Toe, Patience::Until(deadline))
+        self.0.lock_within(AsToe, Patience::Until(deadline))
     }
 }
 

@@ -1,8 +1,13 @@
 //! One gate's waiters, and the rule for whom to wake.
 
-use super::node::{List, NodeRef, Status};
+use super::node::{List, NodeRef};
 use crate::mode::Mode;
-use crate::word::{CLAIMED, PARKED, QUEUED, RESERVED, RETIRED, SCHEDULED, TOE_QUEUED, Word};
+use crate::word::{CLAIMED, PARKED, QUEUED, RESERVED, RETIRED, SCHEDULED, Stage, TOE_QUEUED, Word};
+use core::mem::replace;
+
+/// How many nodes of each list a debug build checks. It covers every model's line, and keeps a visit
+/// to a long line from taking time in proportion to it.
+const CHECKED_NODES: usize = 8;
 
 /// The waiters of one gate. A woken waiter stays in the line until it has run.
 #[derive(Default)]
@@ -44,55 +49,97 @@ impl Line {
             | flag(RESERVED, self.reserved_ticks + self.reserved_toes > 0)
     }
 
-    /// Puts a node to sleep. A new one goes to the back, or to the very front if it is the
-    /// claimant. One that was woken in vain returns to the front and reserves the gate.
-    pub(super) fn sleep(&mut self, node: NodeRef, is_claimant: bool) {
-        let (mode, status) = node.get(|fields| (fields.mode, fields.status));
-        match status {
-            Status::Asleep => return,
-            Status::Outside if is_claimant => self.toes.push_front(node),
-            Status::Outside => {
+    /// Puts a node to sleep. A new one goes to the back, or to the very front if it has the claim.
+    /// One that was woken in vain returns to the front and reserves the gate.
+    pub(super) fn sleep(&mut self, node: NodeRef) {
+        let (mode, stage) = node.get(|fields| (fields.mode, fields.stage));
+        let stage = match stage {
+            Stage::Asleep | Stage::Reserved => return,
+            Stage::Counted => unreachable!("a tick takes its count back before it queues"),
+            Stage::Claiming => {
+                self.toes.push_front(node);
+                Stage::Asleep
+            }
+            Stage::Arriving => {
                 self.last_ticket += 1;
                 node.edit(|fields| fields.ticket = self.last_ticket);
                 self.sleepers_of(mode).push_back(node);
+                Stage::Asleep
             }
-            Status::Woken => {
+            Stage::Woken | Stage::Recalled => {
                 self.remove(node);
-                node.edit(|fields| fields.has_reserved = true);
                 *self.reserved_of(mode) += 1;
                 self.sleepers_of(mode).push_front(node);
+                Stage::Reserved
             }
-        }
-        node.edit(|fields| fields.status = Status::Asleep);
+        };
+        node.edit(|fields| fields.stage = stage);
     }
 
     /// Takes a node out, if it is in.
     pub(super) fn remove(&mut self, node: NodeRef) {
-        let (mode, status, has_reserved) = node.edit(|fields| {
-            let status = core::mem::replace(&mut fields.status, Status::Outside);
-            let has_reserved = core::mem::take(&mut fields.has_reserved);
-            (fields.mode, status, has_reserved)
-        });
-        match status {
-            Status::Outside => {}
-            Status::Asleep => self.sleepers_of(mode).remove(node),
-            Status::Woken => {
+        let (mode, stage) =
+            node.edit(|fields| (fields.mode, replace(&mut fields.stage, Stage::Arriving)));
+        match stage {
+            Stage::Arriving | Stage::Counted | Stage::Claiming => {}
+            Stage::Asleep | Stage::Reserved => self.sleepers_of(mode).remove(node),
+            Stage::Woken | Stage::Recalled => {
                 self.woken.remove(node);
                 self.woken_toes -= usize::from(mode == Mode::Toe);
             }
         }
-        *self.reserved_of(mode) -= usize::from(has_reserved);
+        *self.reserved_of(mode) -= usize::from(stage.has_reserved());
     }
 
     /// Moves a sleeping node to the woken ones.
     pub(super) fn mark_woken(&mut self, node: NodeRef) {
         let mode = node.edit(|fields| {
-            fields.status = Status::Woken;
+            fields.stage = match fields.stage {
+                Stage::Reserved => Stage::Recalled,
+                _ => Stage::Woken,
+            };
             fields.mode
         });
         self.sleepers_of(mode).remove(node);
         self.woken.push_back(node);
         self.woken_toes += usize::from(mode == Mode::Toe);
+    }
+
+    /// Panics unless the lists and the counts agree with the nodes.
+    pub(super) fn assert_invariants(&self) {
+        let nodes = |list: &'_ List| {
+            let mut nodes = [None; CHECKED_NODES];
+            for (copy, node) in nodes.iter_mut().zip(list.iter()) {
+                *copy = Some(node.get(|fields| (fields.mode, fields.stage, fields.ticket)));
+            }
+            let nodes = nodes.into_iter().flatten();
+            assert_eq!(nodes.clone().count(), list.len().min(CHECKED_NODES));
+            nodes
+        };
+        let (ticks, toes, woken) = (nodes(&self.ticks), nodes(&self.toes), nodes(&self.woken));
+
+        let sleeps = |stage| matches!(stage, Stage::Asleep | Stage::Reserved);
+        assert!(ticks.clone().all(|n| n.0 == Mode::Tick && sleeps(n.1)));
+        assert!(toes.clone().all(|n| n.0 == Mode::Toe && sleeps(n.1)));
+        assert!(woken.clone().all(|n| n.1.was_woken() && !sleeps(n.1)));
+        let turn =
+            |(_, stage, ticket): (Mode, Stage, u64)| (stage == Stage::Asleep).then_some(ticket);
+        assert!(
+            ticks.clone().is_sorted_by_key(turn),
+            "ticks are out of order"
+        );
+
+        if self.sleepers() + self.woken.len() <= CHECKED_NODES {
+            let woken_toes = woken.clone().filter(|n| n.0 == Mode::Toe);
+            assert_eq!(woken_toes.count(), self.woken_toes);
+            let reserved = ticks
+                .chain(toes)
+                .chain(woken)
+                .filter(|n| n.1.has_reserved());
+            let count = |mode| reserved.clone().filter(|n| n.0 == mode).count();
+            assert_eq!(count(Mode::Tick), self.reserved_ticks);
+            assert_eq!(count(Mode::Toe), self.reserved_toes);
+        }
     }
 
     /// The sleeper whose turn it is, if `word` would let it in.
@@ -112,7 +159,8 @@ impl Line {
         match tick.filter(|tick| word.lacks(SCHEDULED) && is_before_toes(tick)) {
             // Ticks that have reserved go alone: any other could upgrade, and beat them again.
             Some(tick) => {
-                let may_go = self.reserved_ticks == 0 || tick.get(|fields| fields.has_reserved);
+                let may_go =
+                    self.reserved_ticks == 0 || tick.get(|fields| fields.stage.has_reserved());
                 may_go.then_some(tick)
             }
             None => toe.filter(|_| word.is_free() && self.woken.len() == 0),

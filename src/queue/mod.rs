@@ -3,31 +3,20 @@
 //! Nothing here touches a gate. An address is only a key, and a word only a copy, so a release can
 //! come here after the next holder has freed the gate.
 
-#[forbid(unsafe_code)]
 mod line;
 mod node;
-#[forbid(unsafe_code)]
 pub(crate) mod table;
 
 pub(crate) use node::Node;
 
-use crate::word::Word;
+use crate::word::{Stage, Word};
 use core::task::Waker;
-use node::{NodeRef, Status};
+use node::NodeRef;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use table::LockedLine;
 
 /// The queue of one address, locked.
 pub(crate) struct Queue(LockedLine);
-
-/// What the queue has done with a node so far.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Progress {
-    NotWoken,
-    Woken,
-    /// It was woken in vain, and holds a reservation.
-    Reserved,
-}
 
 impl Queue {
     pub(crate) fn lock(address: usize) -> Self {
@@ -55,17 +44,14 @@ impl Queue {
     /// # Safety
     ///
     /// `node` is used with this address only.
-    pub(crate) unsafe fn progress(&self, node: &Node) -> Progress {
+    pub(crate) unsafe fn stage(&self, node: &Node) -> Stage {
         // SAFETY: the lock is held, and is the node's by the caller's promise.
-        unsafe { NodeRef::new(node) }.get(|fields| match (fields.has_reserved, fields.status) {
-            (true, _) => Progress::Reserved,
-            (false, Status::Woken) => Progress::Woken,
-            (false, Status::Asleep | Status::Outside) => Progress::NotWoken,
-        })
+        unsafe { NodeRef::new(node) }.get(|fields| fields.stage)
     }
 
     /// Puts `node` to sleep, until `waker` is woken or, with none, its parker is notified. Returns
-    /// the waker that it had before, for [`discard`].
+    /// the waker that it had before, for [`discard`]. One that was woken in vain reserves if it may,
+    /// and otherwise goes to the back.
     ///
     /// # Safety
     ///
@@ -74,7 +60,7 @@ impl Queue {
     pub(crate) unsafe fn sleep(
         &mut self,
         node: &Node,
-        is_claimant: bool,
+        may_reserve: bool,
         waker: Option<Waker>,
     ) -> Option<Waker> {
         if waker.is_none() {
@@ -82,7 +68,10 @@ impl Queue {
         }
         // SAFETY: the lock is held, and the caller promises the rest of invariants 1 and 2.
         let node = unsafe { NodeRef::new(node) };
-        self.0.line.sleep(node, is_claimant);
+        if !may_reserve && node.get(|fields| fields.stage.was_woken()) {
+            self.0.line.remove(node);
+        }
+        self.0.line.sleep(node);
         node.edit(|fields| core::mem::replace(&mut fields.waker, waker))
     }
 
@@ -96,6 +85,31 @@ impl Queue {
         let node = unsafe { NodeRef::new(node) };
         self.0.line.remove(node);
         node.edit(|fields| fields.waker.take())
+    }
+
+    /// Wakes every waiter of a condition. Those queue as ticks, all of which an idle word lets in.
+    pub(crate) fn wake_all(self) {
+        self.wake(Word(0));
+    }
+
+    /// Wakes the first `limit` waiters of a `Condvar`, which are threads, and says how many there
+    /// were. The lock is kept until the last, so that none is woken which came later.
+    #[allow(dead_code, reason = "only some features have a `Condvar`")]
+    pub(crate) fn wake_threads(mut self, limit: usize) -> usize {
+        let (mut count, mut unparker) = (0, None);
+        while let Some(node) = self.0.line.next_to_wake(Word(0)).filter(|_| count < limit) {
+            self.0.line.mark_woken(node);
+            count += 1;
+            let next = node.with_node(|node| node.parker.notify());
+            if let Some(previous) = core::mem::replace(&mut unparker, next) {
+                previous.unpark();
+            }
+        }
+        drop(self);
+        if let Some(unparker) = unparker {
+            unparker.unpark();
+        }
+        count
     }
 
     /// Wakes those whose turn it is and whom `word` would let in, each outside the lock.
@@ -138,7 +152,7 @@ pub(crate) fn discard(waker: Option<Waker>) {
 
 /// Runs a waker's code. The panic hook reports a panic in it, which goes no further: it is another
 /// task's fault, and unwinding would strand the other waiters or abort a guard's drop.
-fn contain_panic(run: impl FnOnce()) {
+pub(crate) fn contain_panic(run: impl FnOnce()) {
     if let Err(payload) = catch_unwind(AssertUnwindSafe(run)) {
         // Dropping the payload could panic too.
         core::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));

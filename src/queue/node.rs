@@ -12,6 +12,7 @@
 use super::line::Line;
 use crate::mode::Mode;
 use crate::sys::{Parker, UnsafeCell};
+use crate::word::Stage;
 use core::marker::PhantomPinned;
 use core::ptr::NonNull;
 use core::task::Waker;
@@ -29,21 +30,11 @@ unsafe impl Send for Node {}
 // SAFETY: as for Send.
 unsafe impl Sync for Node {}
 
-/// Which list of its line a node is in.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Status {
-    Outside,
-    Asleep,
-    Woken,
-}
-
 pub(super) struct Fields {
     pub(super) mode: Mode,
-    pub(super) status: Status,
+    pub(super) stage: Stage,
     /// Its order of arrival in the line.
     pub(super) ticket: u64,
-    /// It was woken, and found the gate taken.
-    pub(super) has_reserved: bool,
     /// How to wake a task. A thread has none.
     pub(super) waker: Option<Waker>,
     /// The line has no memory of its own, so one of its nodes hosts it.
@@ -60,13 +51,12 @@ pub(super) struct Hosted {
 }
 
 impl Node {
-    pub(crate) fn new(mode: Mode) -> Self {
+    pub(crate) fn new(mode: Mode, stage: Stage) -> Self {
         Self {
             fields: UnsafeCell::new(Fields {
                 mode,
-                status: Status::Outside,
+                stage,
                 ticket: 0,
-                has_reserved: false,
                 waker: None,
                 hosted: None,
                 previous: None,
@@ -126,6 +116,10 @@ impl List {
 
     pub(super) fn len(&self) -> usize {
         self.len
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = NodeRef> {
+        core::iter::successors(self.first, |node| node.get(|fields| fields.next))
     }
 
     pub(super) fn push_front(&mut self, node: NodeRef) {

@@ -1,0 +1,232 @@
+//! The ways into a gate, and entry as the goal of a wait.
+
+use super::entry::Wanted;
+use super::{AsTick, Entry, Gate, Request};
+use crate::ledger::{Site, Waiting};
+use crate::mode::Mode;
+use crate::refused::Refused;
+use crate::waiter::{self, Alarm, Goal, Patience};
+use crate::word::{Stage, Word};
+use core::task::Poll;
+
+type Entered<'a, K> = Result<Entry<&'a Gate, K>, Refused>;
+
+impl Gate {
+    #[inline]
+    pub(super) fn entry<K: Wanted>(&self, kind: K, site: Site) -> Entry<&Self, K> {
+        Entry::new(self, kind, kind.into().mode(), site)
+    }
+
+    /// Enters if that needs no waiting.
+    #[inline]
+    pub(crate) fn try_enter<K: Wanted>(&self, kind: K, site: Site) -> Entered<'_, K> {
+        self.step_in(kind.into(), Stage::Arriving)?;
+        Ok(self.entry(kind, site))
+    }
+
+    /// Enters if the word is all zero. That saves the load of [`try_enter`](Self::try_enter), but
+    /// takes the cache line even when it fails.
+    #[inline]
+    pub(crate) fn enter_if_idle<K: Wanted>(&self, kind: K, site: Site) -> Option<Entry<&Self, K>> {
+        (self.enter_idle(kind.into())).then(|| self.entry(kind, site))
+    }
+
+    /// Enters as a thread, not reentrantly. It fails with `WouldBlock` only if it may not wait.
+    #[cfg_attr(not(feature = "relocatable"), allow(dead_code))]
+    #[inline]
+    pub(crate) fn enter<K: Wanted>(
+        &self,
+        kind: K,
+        patience: Patience,
+        site: Site,
+    ) -> Entered<'_, K> {
+        match self.try_enter(kind, site) {
+            Err(Refused::WouldBlock) if patience.may_wait() => {
+                self.wait_to_enter(kind, patience, site)
+            }
+            settled => settled,
+        }
+    }
+
+    /// The rest of [`enter`](Self::enter), after a refusal.
+    #[inline]
+    pub(crate) fn wait_to_enter<K: Wanted>(
+        &self,
+        kind: K,
+        patience: Patience,
+        site: Site,
+    ) -> Entered<'_, K> {
+        self.block(kind.into(), Stage::Arriving, patience, None, site)?;
+        Ok(self.entry(kind, site))
+    }
+
+    /// Enters as a task or a thread, as `patience` says. If `alarm` rings while it waits, it gives
+    /// up with `Retired`.
+    #[cfg(feature = "std")]
+    pub(crate) async fn enter_async<K: Wanted>(
+        &self,
+        kind: K,
+        patience: Patience,
+        alarm: Option<&Alarm>,
+        site: Site,
+    ) -> Entered<'_, K> {
+        match self.try_enter(kind, site) {
+            Err(Refused::WouldBlock) if patience.may_wait() => {}
+            settled => return settled,
+        }
+        let request = kind.into();
+        if let Patience::Task = patience {
+            let goal = Entering {
+                gate: self,
+                request,
+                may_yield: false,
+                waiting: Waiting::task(&self.word, request.mode(), site),
+            };
+            waiter::poll(goal, alarm).await?;
+        } else {
+            self.block(request, Stage::Arriving, patience, alarm, site)?;
+        }
+        Ok(self.entry(kind, site))
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn block(
+        &self,
+        request: Request,
+        stage: Stage,
+        patience: Patience,
+        alarm: Option<&Alarm>,
+        site: Site,
+    ) -> Result<(), Refused> {
+        let patience = patience.start();
+        if patience.has_run_out() {
+            return Err(Refused::TimedOut);
+        }
+        let goal = Entering {
+            gate: self,
+            request,
+            // Whoever has an alarm takes several gates, and may hold some already.
+            may_yield: alarm.is_none(),
+            waiting: Waiting::thread(&self.word, request.mode(), site),
+        };
+        waiter::block(goal, stage, patience, alarm)
+    }
+
+    /// The rest of a blocking tick, which counted itself into `before` and was not admitted.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn tick_contended(&self, before: Word, site: Site) -> Result<(), Refused> {
+        let request = Request::from(AsTick);
+        if is_own_toe(before) && !before.is_full() {
+            return Ok(());
+        }
+        if before.lets_tick_stay() {
+            return self.block(request, Stage::Counted, Patience::Forever, None, site);
+        }
+        // A toe may have gone to sleep over the count, so it is taken back like any tick.
+        self.step_out(request);
+        match request.refusal(before) {
+            Refused::WouldBlock => {
+                self.block(request, Stage::Arriving, Patience::Forever, None, site)
+            }
+            refused => Err(refused),
+        }
+    }
+}
+
+struct Entering<'a> {
+    gate: &'a Gate,
+    request: Request,
+    may_yield: bool,
+    #[cfg_attr(not(feature = "std"), allow(dead_code))]
+    waiting: Waiting,
+}
+
+impl Goal for Entering<'_> {
+    #[cfg(feature = "std")]
+    const MAY_RESERVE: bool = true;
+
+    fn may_yield(&self) -> bool {
+        self.may_yield
+    }
+
+    #[inline]
+    fn attempt(&mut self, stage: Stage) -> Poll<Result<(), Refused>> {
+        let entered = match stage {
+            // No other toe can start over its count, so it is in once this one has ended.
+            Stage::Counted if self.gate.load_after_releases().has_toe() => return Poll::Pending,
+            Stage::Counted => Ok(()),
+            _ => self.gate.step_in(self.request, stage),
+        };
+        match entered {
+            Err(Refused::WouldBlock) => Poll::Pending,
+            settled => Poll::Ready(settled),
+        }
+    }
+
+    #[inline]
+    fn take_foothold(&mut self) -> Stage {
+        let (gate, tag) = (self.gate, self.request.tag());
+        let taken = match self.request.mode() {
+            Mode::Tick => (gate.adjust(|word| word.stay_behind_toe(tag))).and(Ok(Stage::Counted)),
+            Mode::Toe => gate.adjust(Word::claim).and(Ok(Stage::Claiming)),
+        };
+        taken.unwrap_or(Stage::Arriving)
+    }
+
+    fn take_count_back(&mut self) {
+        self.gate.step_out(self.request);
+    }
+
+    #[cfg(feature = "std")]
+    fn place_in_queue(&self) -> (usize, Mode) {
+        (self.gate.address(), self.request.mode())
+    }
+
+    #[cfg(feature = "std")]
+    fn skips_spinning(&self) -> bool {
+        self.request.mode() == Mode::Toe && needs_a_visit(self.gate.load())
+    }
+
+    /// The flag changes only under the lock, and is set while any waiter of this gate is in the line.
+    #[cfg(feature = "std")]
+    fn is_line_dead(&self) -> bool {
+        self.gate.load().lacks(crate::word::QUEUED)
+    }
+
+    #[cfg(feature = "std")]
+    fn describe_line(&self, flags: u64, stage: Stage) -> Option<Word> {
+        let (Ok(word) | Err(word)) = self.gate.adjust(|word| word.describe_queue(flags, stage));
+        Some(word)
+    }
+
+    #[cfg(feature = "std")]
+    fn fell_asleep(&mut self) {
+        self.waiting.is_queued(&self.gate.word);
+    }
+}
+
+/// Whether a toe should enter by way of the queue, although the gate is free.
+///
+/// A release cannot clear `PARKED` for the ticks that it has woken, and until one of them runs, which
+/// can take milliseconds, every release would take the queue lock. A visit clears the flag.
+#[cfg(feature = "std")]
+pub(super) fn needs_a_visit(word: Word) -> bool {
+    use crate::word::{PARKED, SCHEDULED, TOE_QUEUED};
+    word.is_free() && word.has(PARKED) && word.lacks(TOE_QUEUED | SCHEDULED)
+}
+
+/// Whether `word` shows a reentrant toe that this thread owns. A `Relocatable`'s word uses the owner
+/// field for something else, and must not be asked.
+#[inline]
+#[cfg_attr(not(feature = "std"), allow(unused_variables))]
+pub(crate) fn is_own_toe(word: Word) -> bool {
+    // The thread-local is left alone unless it must be read: where the platform has no native ones,
+    // a thread's first use of it allocates.
+    #[cfg(feature = "std")]
+    if word.has(crate::word::OWNER) {
+        return word.is_owned_by(crate::owner::current());
+    }
+    false
+}

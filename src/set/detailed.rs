@@ -1,0 +1,76 @@
+//! The acquisitions that say which member was refused. A set's own are these, less that index.
+
+use super::taking::{Failure, Taking};
+use super::{Member, Set, SetGuard};
+use crate::gate::self_deadlock;
+use crate::ledger::Site;
+use crate::refused::Denied;
+use crate::waiter::Patience;
+use std::time::{Duration, Instant};
+
+/// A view of a [`Set`], whose calls are the set's but fail with a [`Denied`]. Its index is that of the
+/// member's first mention.
+///
+/// ```
+/// # #[cfg(feature = "relocatable")] {
+/// use ticktacktoe::{Refused, Relocatable, Set};
+///
+/// let buffers = [0_u64, 4096, 8192].map(Relocatable::new);
+/// buffers[2].retire(drop).unwrap();
+/// let denied = Set::ticks(&buffers).detailed().acquire().unwrap_err();
+/// assert_eq!((denied.index, denied.why), (2, Refused::Retired));
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use = "a set holds nothing until it is acquired"]
+pub struct DetailedSet<'a, M>(pub(super) &'a Set<M>);
+
+impl<'a, M: Member> DetailedSet<'a, M> {
+    /// See [`Set::acquire`].
+    ///
+    /// # Panics
+    ///
+    /// If this thread owns a member's reentrant toe.
+    #[inline]
+    #[track_caller]
+    pub fn acquire(&self) -> Result<SetGuard<M>, Denied> {
+        match self.acquire_within(Patience::Forever) {
+            Err(Failure::OwnToe(_)) => self_deadlock(),
+            acquired => Ok(acquired?),
+        }
+    }
+
+    /// See [`Set::try_acquire`].
+    #[inline]
+    #[track_caller]
+    pub fn try_acquire(&self) -> Result<SetGuard<M>, Denied> {
+        Ok(self.acquire_within(Patience::None)?)
+    }
+
+    /// See [`Set::try_acquire_for`].
+    #[track_caller]
+    pub fn try_acquire_for(&self, timeout: Duration) -> Result<SetGuard<M>, Denied> {
+        Ok(self.acquire_within(Patience::For(timeout))?)
+    }
+
+    /// See [`Set::try_acquire_until`].
+    #[track_caller]
+    pub fn try_acquire_until(&self, deadline: Instant) -> Result<SetGuard<M>, Denied> {
+        Ok(self.acquire_within(Patience::Until(deadline))?)
+    }
+
+    /// See [`Set::acquire_async`].
+    #[track_caller]
+    pub fn acquire_async(
+        &self,
+    ) -> impl Future<Output = Result<SetGuard<M>, Denied>> + Send + use<'a, M> {
+        let (set, site) = (self.0, Site::caller());
+        async move { Ok(Taking::new(set, site).take_as_task().await?) }
+    }
+
+    #[inline]
+    #[track_caller]
+    fn acquire_within(&self, patience: Patience) -> Result<SetGuard<M>, Failure> {
+        Taking::new(self.0, Site::caller()).take_as_thread(patience)
+    }
+}

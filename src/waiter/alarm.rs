@@ -1,0 +1,122 @@
+//! A way to call off a wait from outside the gate that it waits for.
+
+use crate::queue;
+use crate::sys::{Lock, Parker};
+use core::fmt;
+use core::task::Waker;
+use std::sync::Arc;
+use std::task::Wake;
+
+/// Ends the wait for one of several buffers when another is retired. A thread sleeps on the alarm's
+/// parker, and the queue wakes it as it would a task.
+pub struct Alarm(Arc<Bell>);
+
+struct Bell {
+    /// The parker is reset and notified under this lock, so a ring is never reset unseen.
+    state: Lock<State>,
+    parker: Parker,
+}
+
+#[derive(Default)]
+struct State {
+    has_rung: bool,
+    /// The waiter, if it is a task. It is never woken or dropped under the lock.
+    task: Option<Waker>,
+}
+
+impl Bell {
+    fn notify(&self, rings: bool) {
+        let mut state = self.state.lock();
+        state.has_rung |= rings;
+        let task = state.task.take();
+        let unparker = self.parker.notify();
+        drop(state);
+        if let Some(unparker) = unparker {
+            unparker.unpark();
+        }
+        if let Some(task) = task {
+            queue::contain_panic(|| task.wake());
+        }
+    }
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.notify(false);
+    }
+}
+
+impl Drop for Bell {
+    fn drop(&mut self) {
+        queue::discard(self.state.get_mut().task.take());
+    }
+}
+
+impl Alarm {
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(Bell {
+            state: Lock::new(State::default()),
+            parker: Parker::new(),
+        }))
+    }
+
+    #[cfg(feature = "relocatable")]
+    pub(crate) fn ring(&self) {
+        self.0.notify(true);
+    }
+
+    pub(super) fn parker(&self) -> &Parker {
+        &self.0.parker
+    }
+
+    /// Readies the parker for one sleep, and gives the waker that ends it. Gives `None` once the
+    /// alarm has rung.
+    pub(super) fn arm_for_thread(&self) -> Option<Waker> {
+        let state = self.0.state.lock();
+        self.0.parker.reset();
+        (!state.has_rung).then(|| Arc::clone(&self.0).into())
+    }
+
+    /// Has a ring wake `task`. Returns false once the alarm has rung.
+    pub(super) fn arm_for_task(&self, task: &Waker) -> bool {
+        let task = task.clone();
+        let mut state = self.0.state.lock();
+        let (old, has_rung) = (state.task.replace(task), state.has_rung);
+        drop(state);
+        queue::discard(old);
+        !has_rung
+    }
+}
+
+impl fmt::Debug for Alarm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Alarm").finish_non_exhaustive()
+    }
+}
+
+/// The alarms of the calls that wait with an interest in one buffer.
+///
+/// A call that stops waiting just drops its alarm. Searching the list of each of its buffers would
+/// take time in proportion to the other waiters, so the dead are swept out when the list is full.
+#[cfg(feature = "relocatable")]
+#[derive(Default)]
+pub(crate) struct Alarms(Vec<std::sync::Weak<Bell>>);
+
+#[cfg(feature = "relocatable")]
+impl Alarms {
+    pub(crate) fn add(&mut self, alarm: &Alarm) {
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|bell| bell.strong_count() > 0);
+            // With as much room as there are live ones, each sweep is paid for by as many additions.
+            self.0.reserve(self.0.len());
+        }
+        self.0.push(Arc::downgrade(&alarm.0));
+    }
+
+    /// Runs wakers, so no lock may be held.
+    pub(crate) fn ring_all(self) {
+        for bell in self.0.iter().filter_map(std::sync::Weak::upgrade) {
+            bell.notify(true);
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The crate's one way to wait: spin for a moment, and then sleep in the queue.
+//!
+//! What a call waits for is its [`Goal`]. That is entry to a gate, or a condition.
+
+#[cfg(feature = "std")]
+mod alarm;
+#[cfg(feature = "std")]
+#[allow(dead_code, reason = "which features wait for conditions varies")]
+pub(crate) mod condition;
+mod patience;
+#[cfg(feature = "std")]
+mod visit;
+
+#[cfg(feature = "std")]
+pub use alarm::Alarm;
+#[cfg(feature = "relocatable")]
+pub(crate) use alarm::Alarms;
+pub(crate) use patience::Patience;
+#[cfg(feature = "std")]
+pub(crate) use visit::{park, poll};
+
+use crate::refused::Refused;
+use crate::wait::Backoff;
+use crate::word::Stage;
+#[cfg(feature = "std")]
+use crate::{mode::Mode, word::Word};
+use core::task::Poll;
+
+/// Without `std` nothing can call off a wait.
+#[cfg(not(feature = "std"))]
+pub(crate) type Alarm = core::convert::Infallible;
+
+/// What a waiter waits for. The defaults are those of a condition, which has no word.
+pub(crate) trait Goal {
+    /// Whether a waiter that is woken in vain goes before the others from then on.
+    #[cfg(feature = "std")]
+    const MAY_RESERVE: bool = false;
+
+    /// Whether a thread may yield between spinning and sleeping. One that holds something must
+    /// not: on a busy CPU a yield lasts a time slice, and others would wait that long too.
+    fn may_yield(&self) -> bool {
+        false
+    }
+
+    /// Reaches the goal or is refused for good, if it need not wait for either.
+    fn attempt(&mut self, stage: Stage) -> Poll<Result<(), Refused>>;
+
+    /// Writes into the word that this spinning thread is next, if it can, and gives its new stage.
+    fn take_foothold(&mut self) -> Stage {
+        Stage::Arriving
+    }
+
+    /// Undoes [`Stage::Counted`].
+    fn take_count_back(&mut self) {}
+
+    /// Its key in the queue, which never changes, and the mode in which it sleeps there.
+    #[cfg(feature = "std")]
+    fn place_in_queue(&self) -> (usize, Mode);
+
+    /// Whether it should go to the queue without spinning.
+    #[cfg(feature = "std")]
+    fn skips_spinning(&self) -> bool {
+        false
+    }
+
+    /// Runs once, before the first visit to the queue.
+    #[cfg(feature = "std")]
+    fn announce(&mut self) {}
+
+    /// Under the queue's lock: whether any nodes at its key were left there by a gate that is gone.
+    #[cfg(feature = "std")]
+    fn is_line_dead(&self) -> bool {
+        false
+    }
+
+    /// Under the queue's lock: publishes the line's `flags` and gives up any claim of `stage`. A
+    /// gate returns its word, by which others are then woken.
+    #[cfg(feature = "std")]
+    fn describe_line(&self, _flags: u64, _stage: Stage) -> Option<Word> {
+        None
+    }
+
+    /// Runs after each visit that leaves it asleep, with no lock held.
+    #[cfg(feature = "std")]
+    fn fell_asleep(&mut self) {}
+}
+
+/// Waits as a thread, from `stage`. `patience` has been started. If `alarm` rings, it gives up with
+/// `Retired`.
+#[cfg(feature = "std")]
+pub(crate) fn block(
+    mut goal: impl Goal,
+    mut stage: Stage,
+    patience: Patience,
+    alarm: Option<&Alarm>,
+) -> Result<(), Refused> {
+    if !goal.skips_spinning() {
+        if let Poll::Ready(outcome) = spin(&mut goal, &mut stage, patience) {
+            return outcome;
+        }
+    }
+    park(goal, stage, patience, alarm)
+}
+
+/// With nowhere to sleep, a waiter spins on, and a toe keeps its claim.
+#[cfg(not(feature = "std"))]
+pub(crate) fn block(
+    mut goal: impl Goal,
+    mut stage: Stage,
+    patience: Patience,
+    _: Option<&Alarm>,
+) -> Result<(), Refused> {
+    loop {
+        if let Poll::Ready(outcome) = spin(&mut goal, &mut stage, patience) {
+            return outcome;
+        }
+    }
+}
+
+/// Runs a wait that is written once for threads and tasks. Unless its patience is
+/// [`Patience::Task`] it blocks where a task would be pending, so one poll finishes it.
+#[cfg(feature = "std")]
+pub(crate) fn as_thread<T>(wait: impl Future<Output = T>) -> T {
+    let mut context = core::task::Context::from_waker(core::task::Waker::noop());
+    match core::pin::pin!(wait).poll(&mut context) {
+        Poll::Ready(outcome) => outcome,
+        Poll::Pending => unreachable!("a thread waited as a task"),
+    }
+}
+
+/// Spins until the call is settled, or it is time to queue with at most a claim left in the word.
+///
+/// A thread with a foothold is next, and the gate stands idle until it notices. So it looks often
+/// and never yields. One without backs off, and then yields: a holder that outlasts the spin has
+/// often been preempted, and sleepers behind it would then enter one wake-up at a time.
+fn spin(goal: &mut impl Goal, stage: &mut Stage, patience: Patience) -> Poll<Result<(), Refused>> {
+    #[cfg(feature = "timings")]
+    let _stage = crate::timings::stage(crate::timings::SPIN);
+    let (mut backoff, mut last, mut next_in) = (Backoff::new(), Backoff::new(), Backoff::steady());
+    // A yield can cost a whole time slice, which a deadline cannot spare.
+    let may_yield = goal.may_yield() && matches!(patience, Patience::Forever);
+    let mut may_take_foothold = true;
+    loop {
+        match goal.attempt(*stage) {
+            // A claimant that is refused goes on to the queue, where its claim is cleared.
+            Poll::Ready(Err(_)) if *stage == Stage::Claiming => return Poll::Pending,
+            Poll::Ready(outcome) => return Poll::Ready(outcome),
+            Poll::Pending => {}
+        }
+        if *stage == Stage::Arriving && may_take_foothold {
+            *stage = goal.take_foothold();
+        }
+        let has_waited = match stage {
+            // After a yield that lost a slice, a last spin still saves most calls from sleeping.
+            Stage::Arriving if may_yield => backoff.snooze() || last.spin(),
+            Stage::Arriving => backoff.spin(),
+            _ => next_in.spin(),
+        };
+        if has_waited && !patience.has_run_out() {
+            continue;
+        }
+        if *stage != Stage::Counted {
+            return Poll::Pending;
+        }
+        // Left in, the count would make the next toe wait for this thread to run again.
+        goal.take_count_back();
+        (*stage, may_take_foothold) = (Stage::Arriving, false);
+    }
+}
