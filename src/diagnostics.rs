@@ -66,6 +66,34 @@ impl<T> Diagnose for crate::Relocatable<T> {
     }
 }
 
+#[cfg(feature = "table")]
+impl<T> crate::Table<T> {
+    /// Lists the holders and waiters of one buffer, which may be retired. Each lease is a tick, with
+    /// the call that made it. A move that waits for leases has its word, and so is listed as a holder.
+    ///
+    /// ```
+    /// let table = ticktacktoe::Table::new();
+    /// let key = table.insert(0_u64);
+    /// let (_launch, line) = (table.lease(&[key]), line!());
+    /// assert_eq!(table.diagnose(key).holders()[0].site().line(), line);
+    /// ```
+    #[must_use]
+    pub fn diagnose(&self, key: crate::Key) -> Report {
+        let Some((gate, leases)) = self.holders_of(key) else {
+            return Gate::new().diagnose();
+        };
+        let mut report = gate.diagnose();
+        for lease in leases {
+            match ledger::lease_entry(lease) {
+                Some(entry) => report.holders.push(entry),
+                None => report.unlisted_holders += 1,
+            }
+        }
+        (report.holders).sort_by_key(|entry| core::cmp::Reverse(entry.age()));
+        report
+    }
+}
+
 /// A gate's holders and waiters at about one moment. `Display` prints one to a line.
 ///
 /// ```

@@ -15,6 +15,7 @@
 //!
 //! | To | Use | Feature |
 //! |---|---|---|
+//! | pin all of a launch's buffers at once, and move, evict and free them | `Table` | `table` (default) |
 //! | guard one buffer, in 8 bytes | [`Gate`] | |
 //! | also track where it is, hand guards to a device, and free it while in use | `Relocatable` | `relocatable` (default) |
 //! | take all of a kernel's operands without deadlock | `Set` | `std` (default) |
@@ -35,7 +36,7 @@ mod sys;
 
 #[forbid(unsafe_code)]
 mod mode;
-#[cfg(feature = "relocatable")]
+#[cfg(any(feature = "relocatable", feature = "table"))]
 #[forbid(unsafe_code)]
 mod ref_count;
 #[forbid(unsafe_code)]
@@ -43,7 +44,7 @@ mod refused;
 #[cfg(feature = "std")]
 #[forbid(unsafe_code)]
 mod spread;
-#[cfg(feature = "relocatable")]
+#[cfg(any(feature = "relocatable", feature = "table"))]
 #[forbid(unsafe_code)]
 mod stripes;
 #[forbid(unsafe_code)]
@@ -73,6 +74,8 @@ mod set;
 
 #[cfg(feature = "relocatable")]
 mod relocatable;
+#[cfg(feature = "table")]
+mod table;
 
 #[cfg(feature = "diagnostics")]
 #[forbid(unsafe_code)]
@@ -102,6 +105,8 @@ pub use refused::{Denied, Refused};
 pub use relocatable::{InUse, Moving, Relocatable, ScheduledMove};
 #[cfg(feature = "std")]
 pub use set::{DetailedSet, Held, Member, Set, SetGuard};
+#[cfg(feature = "table")]
+pub use table::{Key, Lease, Relocation, Table, Watch};
 pub use wait::Backoff;
 #[cfg(feature = "std")]
 pub use wait::{Delay, Pause, Polled, ReversedRange, Throttle, ThrottleGroup};

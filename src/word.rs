@@ -16,8 +16,8 @@
 //! Nothing here branches on the word, and all of it is generic over [`Bits`]. The crate uses
 //! `u64`; the proof compiles this same file with a symbolic word.
 
-// Without `std` there is no queue and no owner, so their transitions go unused.
-#![cfg_attr(not(feature = "relocatable"), allow(dead_code))]
+// Without the default features there is no queue, owner or retirement, so some transitions go unused.
+#![cfg_attr(not(all(feature = "relocatable", feature = "table")), allow(dead_code))]
 
 use core::ops::{BitAnd, BitOr, Not};
 
@@ -36,7 +36,7 @@ pub const TOE_QUEUED: u64 = 1 << 4;
 /// A woken waiter lost the gate to a newcomer, so newcomers now queue. Exact whenever the queue
 /// lock is free.
 pub const RESERVED: u64 = 1 << 5;
-/// Nobody enters any more. Never cleared.
+/// Nobody enters any more. Only a table clears it, to reuse a slot whose word holds nothing else.
 pub const RETIRED: u64 = 1 << 6;
 
 /// The flags that describe the queue. They change only under its lock.
@@ -312,6 +312,12 @@ impl<B: Bits> Word<B> {
     #[inline]
     pub fn retire_if_confirmed(self) -> Step<B> {
         Self::step(self.lacks(OWNER | RETIRED), self.set(RETIRED))
+    }
+
+    /// A table's slot takes a new tenant, once the last one has no holder and no waiter.
+    #[inline]
+    pub fn reopen(self) -> Step<B> {
+        Self::step(self.0.equals(RETIRED.into()), self.clear(RETIRED))
     }
 
     /// One more tick for a caller that holds a tick, or owns the toe.

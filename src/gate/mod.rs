@@ -8,7 +8,8 @@ mod guards;
 #[cfg(feature = "std")]
 mod owned;
 mod raw;
-#[cfg(feature = "relocatable")]
+#[cfg(any(feature = "relocatable", feature = "table"))]
+#[cfg_attr(not(feature = "relocatable"), allow(dead_code))]
 mod retire;
 #[cfg(feature = "std")]
 mod timed;

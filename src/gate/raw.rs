@@ -130,6 +130,16 @@ impl Gate {
         entered.map(drop).map_err(|word| request.refusal(word))
     }
 
+    /// Whether a try in `mode` would get in now.
+    #[cfg(feature = "table")]
+    #[inline]
+    pub(crate) fn would_admit(&self, mode: Mode) -> bool {
+        match mode {
+            Mode::Tick => self.load().admits_new_tick(),
+            Mode::Toe => self.load().enter_toe(NO_OWNER, Stage::Arriving).allowed,
+        }
+    }
+
     /// Counts a tick in before looking, and returns the word as it was.
     #[inline]
     pub(super) fn count_tick_in(&self) -> Word {
@@ -191,7 +201,7 @@ impl Gate {
     }
 
     /// Wakes those who sleep on a gate that has just been retired, which left `word`.
-    #[cfg(feature = "relocatable")]
+    #[cfg(any(feature = "relocatable", feature = "table"))]
     pub(crate) fn wake_retired(&self, word: Word) {
         if has_sleepers(word) {
             wake(self.address(), word);

@@ -27,6 +27,14 @@ impl Gate {
         // Acquire: pairs with the Release of the guards that have left.
         self.step(Acquire, Word::retire_if_confirmed)
     }
+
+    /// Makes a retired gate idle, unless it still has a holder or a waiter.
+    #[cfg(feature = "table")]
+    pub(crate) fn reopen(&self) -> bool {
+        // Release: pairs with the Acquire of every way in, and publishes the slot's new tenant.
+        self.step(crate::sys::Ordering::Release, Word::reopen)
+            .is_ok()
+    }
 }
 
 impl Entry<&Gate, Request> {

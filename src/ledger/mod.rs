@@ -71,6 +71,12 @@ impl Record {
         record
     }
 
+    /// Records a table's lease under `name`, which no other live lease has, and which is no gate's word.
+    #[cfg(feature = "table")]
+    pub(crate) fn lease(name: &AtomicU64, site: Site) -> Self {
+        Self::new(name, Kind::Tick, site)
+    }
+
     fn new(word: &AtomicU64, kind: Kind, site: Site) -> Self {
         let page = Page::of(word);
         let ticket = page.insert(kind, site.0);
@@ -185,6 +191,13 @@ pub(crate) fn list(word: &AtomicU64) -> Listing {
         waiters: entries(false),
         counted_holders: holders_in(now),
     }
+}
+
+/// The record of the lease that has `name`. Any older ones there were leaked on a gate that is gone.
+#[cfg(feature = "table")]
+pub(crate) fn lease_entry(name: &AtomicU64) -> Option<Entry> {
+    let page = Page::of(name);
+    page.read(page.tickets().max()?)
 }
 
 fn holders_in(word: Word) -> usize {

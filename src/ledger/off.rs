@@ -32,6 +32,11 @@ impl Record {
     }
 
     #[inline(always)]
+    pub(crate) fn lease(_: &AtomicU64, _: Site) -> Self {
+        Self(())
+    }
+
+    #[inline(always)]
     pub(crate) fn end_tick(self, _: &AtomicU64) {}
 
     #[inline(always)]

@@ -110,7 +110,7 @@ impl<T> Relocatable<T> {
             drop(pending);
             alarm.ring();
         } else {
-            pending.alarms.add(alarm);
+            pending.alarms.add(alarm, ());
         }
     }
 

@@ -12,7 +12,7 @@ pub(crate) const BUCKETS: usize = 1024;
 
 /// Locks over which short sections are spread, each on a cache line of its own. Two threads share
 /// one in one case of this many, and `retire` now and then takes them all, in under a microsecond.
-#[cfg(feature = "relocatable")]
+#[cfg(any(feature = "relocatable", feature = "table"))]
 pub(crate) const STRIPES: usize = 64;
 
 /// Owner ids that exist, counting the 0 that names no thread: all that the word can hold.

@@ -15,6 +15,8 @@ mod lock;
 mod membarrier;
 #[cfg(feature = "std")]
 mod parker;
+#[cfg(feature = "table")]
+mod table;
 #[cfg(feature = "std")]
 mod thread_exit;
 
@@ -28,6 +30,8 @@ pub(crate) use {
 
 #[cfg(feature = "biased")]
 pub(crate) use membarrier::*;
+#[cfg(feature = "table")]
+pub(crate) use table::*;
 
 /// Runs `count` PAUSE instructions.
 #[inline]

@@ -94,28 +94,46 @@ impl fmt::Debug for Alarm {
     }
 }
 
-/// The alarms of the calls that wait with an interest in one buffer.
+/// The alarms of the calls that wait, each with what it needs to be told of.
 ///
-/// A call that stops waiting just drops its alarm. Searching the list of each of its buffers would
-/// take time in proportion to the other waiters, so the dead are swept out when the list is full.
-#[cfg(feature = "relocatable")]
-#[derive(Default)]
-pub(crate) struct Alarms(Vec<std::sync::Weak<Bell>>);
+/// A call that stops waiting just drops its alarm. Searching each list that it is in would take time
+/// in proportion to the other waiters, so the dead are swept out when the list is full.
+#[cfg(any(feature = "relocatable", feature = "table"))]
+pub(crate) struct Alarms<Interest = ()>(Vec<(std::sync::Weak<Bell>, Interest)>);
 
-#[cfg(feature = "relocatable")]
-impl Alarms {
-    pub(crate) fn add(&mut self, alarm: &Alarm) {
+#[cfg(any(feature = "relocatable", feature = "table"))]
+impl<Interest> Default for Alarms<Interest> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+#[cfg(any(feature = "relocatable", feature = "table"))]
+impl<Interest> Alarms<Interest> {
+    pub(crate) fn add(&mut self, alarm: &Alarm, interest: Interest) {
         if self.0.len() == self.0.capacity() {
-            self.0.retain(|bell| bell.strong_count() > 0);
+            self.0.retain(|(bell, _)| bell.strong_count() > 0);
             // With as much room as there are live ones, each sweep is paid for by as many additions.
             self.0.reserve(self.0.len());
         }
-        self.0.push(Arc::downgrade(&alarm.0));
+        self.0.push((Arc::downgrade(&alarm.0), interest));
+    }
+
+    /// Takes out those that are concerned, and sweeps.
+    #[cfg(feature = "table")]
+    pub(crate) fn take_if(&mut self, is_concerned: impl Fn(&Interest) -> bool) -> Alarms {
+        let mut taken = Vec::new();
+        self.0.retain(|(bell, interest)| {
+            let is_taken = is_concerned(interest);
+            taken.extend(is_taken.then(|| (bell.clone(), ())));
+            !is_taken && bell.strong_count() > 0
+        });
+        Alarms(taken)
     }
 
     /// Runs wakers, so no lock may be held.
     pub(crate) fn ring_all(self) {
-        for bell in self.0.iter().filter_map(std::sync::Weak::upgrade) {
+        for bell in self.0.iter().filter_map(|(bell, _)| bell.upgrade()) {
             bell.notify(true);
         }
     }

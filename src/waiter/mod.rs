@@ -13,7 +13,7 @@ mod visit;
 
 #[cfg(feature = "std")]
 pub use alarm::Alarm;
-#[cfg(feature = "relocatable")]
+#[cfg(any(feature = "relocatable", feature = "table"))]
 pub(crate) use alarm::Alarms;
 pub(crate) use patience::Patience;
 #[cfg(feature = "std")]
@@ -114,6 +114,21 @@ pub(crate) fn block(
         if let Poll::Ready(outcome) = spin(&mut goal, &mut stage, patience) {
             return outcome;
         }
+    }
+}
+
+/// Waits as a task or a thread, as `patience` says, which has been started and may wait.
+#[cfg(feature = "table")]
+pub(crate) async fn wait(
+    mut goal: impl Goal,
+    patience: Patience,
+    alarm: Option<&Alarm>,
+) -> Result<(), Refused> {
+    match (goal.attempt(Stage::Arriving), patience) {
+        (Poll::Ready(outcome), _) => outcome,
+        (_, Patience::Task) => poll(goal, alarm).await,
+        _ if patience.has_run_out() => Err(Refused::TimedOut),
+        _ => block(goal, Stage::Arriving, patience, alarm),
     }
 }
 
