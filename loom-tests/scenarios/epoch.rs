@@ -89,7 +89,7 @@ fn publish() {
         scope.spawn(|| {
             if place.peek() == (1, 1) {
                 // SAFETY: the only `replace` has happened.
-                assert_eq!(unsafe { *place.get() }, 1);
+                assert_eq!(unsafe { place.get() }, (&1, 1));
                 note("new");
             }
         });

@@ -13,6 +13,7 @@ mod statics;
 pub(crate) mod shipped {
     use super::{AtomicU32, Ordering, futex, may_spin, now, pause};
 
+    #[allow(dead_code, reason = "the scenarios only lock and unlock it")]
     pub(crate) mod lock;
     pub(crate) mod parker;
 }
