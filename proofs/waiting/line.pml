@@ -1,4 +1,4 @@
-/* src/wait/queue: the line, and the rule for whom to wake. All of it runs under the queue lock. */
+/* src/queue: the line, and the rule for whom to wake. All of it runs under the queue lock. */
 
 #define NOBODY THREADS
 

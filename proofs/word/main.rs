@@ -1,6 +1,7 @@
 //! Prints an inductive proof about src/word.rs, as questions for an SMT solver.
 //!
-//! Before each answer the solver echoes the one that is expected, and what it would mean.
+//! Its argument is the kind of gate: `plain` or `retirable`. Before each answer the solver echoes
+//! the one that is expected, and what it would mean.
 
 // Whatever src/word.rs has and the proof does not use is dead code, so a new transition stops the
 // build until it is covered.
@@ -12,26 +13,42 @@ mod transitions;
 #[path = "../../src/word.rs"]
 mod word;
 
-use ghost::{Ghost, is_within};
+use ghost::{Ghost, Kind, is_within};
 use smt::{Fact, Term};
+use std::cell::RefCell;
+use std::collections::HashSet;
 use transitions::{Transition, transitions};
 use word::{
-    Bits, MAX_DEPTH, MAX_OWNER, MAX_TICKS, OWNER, OWNER_SHIFT, PARKED, Standing, TICK, Word,
+    Bits, MAX_DEPTH, MAX_OWNER, MAX_TICKS, NO_OWNER, OWNER, OWNER_SHIFT, PARKED, Stage, TICK,
+    UNCONFIRMED, Word,
 };
 
 fn main() {
     check_plain_words();
+    let kind = match std::env::args().nth(1).as_deref() {
+        Some("plain") => Kind::Plain,
+        Some("retirable") => Kind::Retirable,
+        _ => panic!("the argument is `plain` or `retirable`"),
+    };
 
     println!("(set-logic QF_BV)");
-    let (word, ghost) = (Word(Term::unknown("word")), Ghost::unknown());
-    let me = Term::unknown("me");
-    let idle = holds(Ghost::idle(), Word(0.into()));
+    let (word, ghost) = (Word(Term::unknown("word")), Ghost::unknown(kind));
+    let me = match kind {
+        Kind::Plain => Term::unknown("me"),
+        Kind::Retirable => NO_OWNER.into(),
+    };
+    let idle = holds(Ghost::idle(kind), Word(0.into()));
     prove("the invariant holds of a new gate", true.into(), idle);
 
     let hypothesis = holds(ghost, word) & ghost.has_few_enough_threads() & is_within(me, OWNER);
     println!("(assert {hypothesis})");
     for (meaning, fact) in meanings(word, ghost, me) {
         prove(meaning, true.into(), fact);
+    }
+    if kind == Kind::Retirable {
+        for (meaning, fact) in meanings_of_tags(word, ghost) {
+            prove(meaning, true.into(), fact);
+        }
     }
     for transition in transitions(word, ghost, me) {
         check_transition(ghost, me, &transition);
@@ -52,7 +69,9 @@ fn check_transition(before: Ghost, me: Term, transition: &Transition) {
     let is_anothers = before.is_owner(before.owner) & !before.is_owner(me);
     let is_unchanged = after.owner.equals(before.owner) & after.guards.equals(before.guards);
     let meaning = format!("{name}: leaves another thread's toe alone");
-    prove(&meaning, is_taken & is_anothers, is_unchanged);
+    if before.kind == Kind::Plain {
+        prove(&meaning, is_taken & is_anothers, is_unchanged);
+    }
     let promise = transition.promise;
     if promise != true.into() {
         prove(&format!("{name}: keeps its promise"), is_taken, promise);
@@ -66,13 +85,13 @@ fn check_transition(before: Ghost, me: Term, transition: &Transition) {
 }
 
 /// What the code concludes from a word is true, and it refuses nothing that the contract allows.
-fn meanings(word: Word<Term>, g: Ghost, me: Term) -> [(&'static str, Fact); 11] {
+fn meanings(word: Word<Term>, g: Ghost, me: Term) -> [(&'static str, Fact); 12] {
     let is_free = !g.has_toe() & g.counted().is(0);
     let has_room = g.counted().at_most(MAX_TICKS - 1);
     let has_sleepers = Word(g.queue_flags).has(PARKED);
     let is_open = g.queue_flags.is(0) & g.claimants.is(0) & !g.is_retired;
-    let tick_enters = word.enter_tick(Standing::Newcomer).allowed;
-    let toe_enters = word.enter_toe(me, Standing::Newcomer).allowed;
+    let tick_enters = word.enter_tick(NO_OWNER.into(), Stage::Arriving).allowed;
+    let toe_enters = word.enter_toe(me, Stage::Arriving).allowed;
     let is_sole_tick = !g.has_toe() & g.counted().is(1);
     [
         ("has_toe is exact", word.has_toe().iff(g.has_toe())),
@@ -110,6 +129,38 @@ fn meanings(word: Word<Term>, g: Ghost, me: Term) -> [(&'static str, Fact); 11] 
             "the sole tick upgrades",
             word.upgrade().allowed.iff(is_sole_tick),
         ),
+        (
+            "a vacant slot reopens",
+            word.reopen().allowed.iff(g.is_vacant()),
+        ),
+    ]
+}
+
+/// The same for the words that count unconfirmed entries.
+fn meanings_of_tags(word: Word<Term>, g: Ghost) -> [(&'static str, Fact); 5] {
+    let has_room = g.unconfirmed().at_most(MAX_OWNER - 1);
+    let enters = |tag: u64| word.enter_tick(tag.into(), Stage::Arriving).allowed;
+    let is_open = !g.is_retired;
+    [
+        ("has_guard is exact", word.has_guard().iff(g.has_guard())),
+        (
+            "has_room_for is exact",
+            word.has_room_for(UNCONFIRMED.into()).iff(has_room),
+        ),
+        (
+            "an unconfirmed tick enters as any other, while there is room for its tag",
+            enters(UNCONFIRMED).iff(enters(NO_OWNER) & has_room),
+        ),
+        (
+            "only retirement refuses a confirmation",
+            word.confirm().allowed.iff(is_open),
+        ),
+        (
+            "retire takes its short way whenever no entry is unconfirmed",
+            word.retire_if_confirmed()
+                .allowed
+                .iff(is_open & g.unconfirmed().is(0)),
+        ),
     ]
 }
 
@@ -117,6 +168,7 @@ fn meanings(word: Word<Term>, g: Ghost, me: Term) -> [(&'static str, Fact); 11] 
 fn check_plain_words() {
     assert_eq!((u64::MAX.plus(2), 1.minus(2)), (1, u64::MAX));
     assert!(1.equals(1) && !1.equals(2));
+    assert_eq!(u64::MAX.shifted_down(62), 3);
     for (ticks, owner, depth) in [(MAX_TICKS, 0, 0), (0, MAX_OWNER, 0), (0, 0, MAX_DEPTH)] {
         let word = Word((ticks * TICK) | (owner << OWNER_SHIFT) | (depth * word::LEVEL) | PARKED);
         let fields = (word.ticks() as u64, word.owner_id(), word.depth());
@@ -139,7 +191,14 @@ fn find(meaning: &str, fact: Fact) {
     ask("sat", meaning, fact);
 }
 
-fn ask(expected: &str, meaning: &str, fact: Fact) {
+/// Several stages often give the very same question, which is asked once.
+fn ask(expected: &'static str, meaning: &str, fact: Fact) {
+    thread_local! {
+        static ASKED: RefCell<HashSet<(&'static str, Fact)>> = RefCell::default();
+    }
+    if !ASKED.with_borrow_mut(|asked| asked.insert((expected, fact))) {
+        return;
+    }
     println!("(echo \"expect {expected} {meaning}\")");
     println!("(push) (assert {fact}) (check-sat-using qfbv) (pop)");
 }

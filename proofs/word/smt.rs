@@ -9,7 +9,7 @@ use std::ops::{BitAnd, BitOr, Not};
 pub struct Term(&'static str);
 
 /// A truth value.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Fact(&'static str);
 
 impl Term {
@@ -59,6 +59,10 @@ impl Bits for Term {
 
     fn minus(self, other: Self) -> Self {
         Self(format!("(bvsub {self} {other})").leak())
+    }
+
+    fn shifted_down(self, places: u32) -> Self {
+        Self(format!("(bvlshr {self} {})", Self::from(u64::from(places))).leak())
     }
 
     fn equals(self, other: Self) -> Fact {
