@@ -6,6 +6,7 @@ mod common;
 mod holders;
 mod leaks;
 mod self_waits;
+mod tables;
 mod waiters;
 
 use std::pin::Pin;
