@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use ticktacktoe::{Condvar, Mutex};
 
 use crate::Error;
 

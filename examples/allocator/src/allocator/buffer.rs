@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-use ticktacktoe::{Relocatable, State};
+use ticktacktoe::{Mutex, Relocatable, State};
 
 use crate::{Fence, Layout};
 

@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
+use ticktacktoe::{Condvar, Mutex};
 
 use super::{Buffer, Place};
 

@@ -20,7 +20,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use parking_lot::RwLock;
+use ticktacktoe::{Mutex, MutexGuard};
 
 use self::books::Books;
 pub use self::buffer::Buffer;

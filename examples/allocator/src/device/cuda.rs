@@ -14,8 +14,7 @@ use cudarc::driver::{
     LaunchConfig, PushKernelArg, result, sys,
 };
 use cudarc::nvrtc::Ptx;
-use parking_lot::Mutex;
-use ticktacktoe::{Delay, Pause, Polled, Throttle};
+use ticktacktoe::{Delay, Mutex, Pause, Polled, Throttle};
 
 use super::{Device, DeviceError, Done, GPU_TIMEOUT, Kind, Move, Operand, STAGING_BYTES};
 use crate::{memory, pattern};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::Mutex;
+use ticktacktoe::Mutex;
 use ticktacktoe::testing::DelayedQueue;
 
 use super::{Device, DeviceError, Done, Kind, Move, Operand};

@@ -10,7 +10,7 @@ use std::sync::{Arc, Once, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use ticktacktoe::Mutex;
 use ticktacktoe::timings::{Recorder, Timings};
 
 use self::live::Live;
