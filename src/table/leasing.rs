@@ -114,12 +114,15 @@ impl<T> Table<T> {
             let (index, key) = (denied.index, keys[denied.index]);
             let slot = shared.slot_of(key).expect("a busy key has a slot");
             let ticked = (slot.gate).enter_async(AsTick, patience, Some(&waiting.alarm), site);
-            let _tick =
+            let tick =
                 (ticked.await).map_err(|why| shared.explain(all(), Denied { index, why }))?;
             denied = match self.publish(keys, Some(key), site) {
                 Err(denied) if denied.why == Refused::WouldBlock => denied,
                 settled => return settled,
             };
+            // A watcher may have found that buffer busy since the withdrawal woke it.
+            drop(tick);
+            self.notify_watchers();
         }
         drop(waiting);
         let ticks = all().map(|key| (key, Mode::Tick));

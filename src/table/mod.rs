@@ -61,8 +61,8 @@ use slot::Slot;
 ///   happens before every later acquisition. Places never move in memory.
 /// - **No deadlock**, whatever the order of the keys, as long as a caller that waits holds no other
 ///   lease or relocation. Nothing is reentrant.
-/// - **Nobody starves.** A move that waits holds back new leases of its buffers. A lease that is
-///   refused waits with nothing held, and after three rounds queues at each buffer in turn.
+/// - **Nobody starves.** A move that waits for leases holds back new ones of its buffers. A lease that
+///   is refused waits with nothing held, and after three rounds queues at each buffer in turn.
 /// - **Tries never wait**, and do not fail on idle buffers. A lease and a move both write before they
 ///   look, so two that race may refuse each other, and a refused lease may refuse a try for a moment.
 /// - **Waiting** spins for a few microseconds and then sleeps until woken. Deadlines are on the

@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use crate::table_of;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use ticktacktoe::{Key, Refused, Table};
 
@@ -50,6 +51,28 @@ fn a_watcher_that_polls_busy_buffers_does_not_wake_itself() {
     let deadline = Instant::now() + BRIEF;
     assert_eq!(watch.wait_until(deadline), Err(Refused::TimedOut));
     assert!(Instant::now() >= deadline);
+}
+
+#[test]
+fn the_tick_of_a_lease_that_is_refused_again_is_heard_to_end() {
+    let (table, keys @ [first, second]) = table_of();
+    let mut moving = table.relocate(&keys).unwrap();
+    let mut launch = Task::queued(table.lease_async(&keys));
+    let (mut early, late) = (table.watch(), Arc::new(Mutex::new(table.watch())));
+    moving.release(0);
+    early.wait();
+
+    // This waker acts as a watcher that wakes at the withdrawal, and finds the buffer busy.
+    let (handle, watch) = (table.clone(), Arc::clone(&late));
+    let waker = waker_that(move || {
+        watch.lock().unwrap().wait();
+        assert_eq!(handle.busy(&[first]), [true]);
+    });
+    let mut sleeper = Task::new(early.wait_async());
+    assert!(sleeper.poll_with(&waker).is_none());
+    assert!(launch.poll().is_none());
+    assert_eq!(table.busy(&[first, second]), [false, true]);
+    assert_eq!(late.lock().unwrap().wait_for(Duration::ZERO), Ok(()));
 }
 
 #[test]
