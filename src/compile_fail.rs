@@ -128,6 +128,53 @@ struct SoleBufferGuardsAreNotClone;
 #[cfg(feature = "std")]
 struct GuardsBorrowTheGate;
 
+/// Of the guards that own their gate, too, only a tick is Clone.
+///
+/// ```
+/// fn is<T: Clone>() {}
+/// is::<ticktacktoe::OwnedTick>();
+/// let _: Option<(ticktacktoe::OwnedExclusive, ticktacktoe::OwnedScheduled)>;
+/// ```
+///
+/// ```compile_fail,E0277
+/// fn is<T: Clone>() {}
+/// is::<ticktacktoe::OwnedExclusive>();
+/// ```
+///
+/// ```compile_fail,E0277
+/// fn is<T: Clone>() {}
+/// is::<ticktacktoe::OwnedScheduled>();
+/// ```
+#[cfg(feature = "std")]
+struct SoleOwnedGuardsAreNotClone;
+
+/// A set's future borrows the set. Only a guard of buffers can be freed of its borrow, since a guard
+/// of `&Gate`s keeps nothing alive.
+///
+/// ```
+/// let gate = ticktacktoe::Gate::new();
+/// let set = ticktacktoe::Set::ticks([&gate]);
+/// drop(set.acquire_async());
+/// drop(set);
+/// let buffer = ticktacktoe::Relocatable::new(0);
+/// let guard = ticktacktoe::Set::ticks([&buffer]).acquire().unwrap().into_owned();
+/// drop((buffer, guard));
+/// ```
+///
+/// ```compile_fail,E0505
+/// let gate = ticktacktoe::Gate::new();
+/// let set = ticktacktoe::Set::ticks([&gate]);
+/// let future = set.acquire_async();
+/// drop((set, future));
+/// ```
+///
+/// ```compile_fail,E0599
+/// let gate = ticktacktoe::Gate::new();
+/// let guard = ticktacktoe::Set::ticks([&gate]).acquire().unwrap().into_owned();
+/// ```
+#[cfg(feature = "relocatable")]
+struct SetsKeepTheirBorrows;
+
 /// A tack without a guard is unsafe.
 ///
 /// ```
@@ -380,6 +427,24 @@ struct Invariance;
 /// ```
 #[cfg(feature = "relocatable")]
 struct PlacesBorrowTheGuard;
+
+/// An upgrade ends every reference to the place, which it could otherwise overwrite.
+///
+/// ```
+/// let in_use = ticktacktoe::Relocatable::new(0).tick().unwrap();
+/// let place = *in_use;
+/// ticktacktoe::InUse::try_upgrade(in_use).unwrap().commit(1);
+/// assert_eq!(place, 0);
+/// ```
+///
+/// ```compile_fail,E0505
+/// let in_use = ticktacktoe::Relocatable::new(0).tick().unwrap();
+/// let place = &*in_use;
+/// ticktacktoe::InUse::try_upgrade(in_use).unwrap().commit(1);
+/// assert_eq!(*place, 0);
+/// ```
+#[cfg(feature = "relocatable")]
+struct UpgradesEndBorrows;
 
 /// A clean-up runs on the last holder's thread, so it is Send.
 ///

@@ -21,10 +21,15 @@ mod waiting;
 // What is built on the gate, and beside it.
 mod backoff;
 mod futures;
+mod identity;
+mod owned;
 mod relocatable;
 mod retirement;
 mod runtimes;
+mod set_futures;
+mod set_members;
 mod sets;
+mod upgrades;
 mod wakers;
 
 // Checks that cut across the topics.

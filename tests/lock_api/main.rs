@@ -4,6 +4,9 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod condvar;
+#[path = "../common/counting.rs"]
+mod counting;
 
 #[path = "."]
 mod on_parking_lot {
