@@ -3,17 +3,26 @@
 //! It prints nanoseconds for each member or future, the best of several runs. From the first size
 //! to the last, linear time would keep that level, n log n would multiply it by 1.7, and quadratic
 //! time by 100. Cache misses add to all three.
+//!
+//! The last row has 10 to 1,000 waiting sets, which share 1,000 members and are all refused. Its
+//! figure is for each member of each set.
 
 use std::hint::black_box;
 use std::pin::Pin;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
-use ticktacktoe::{Gate, Member, Mode, Relocatable, Set};
+use ticktacktoe::{Gate, Member, Mode, Refused, Relocatable, Set};
 
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
 
 /// Members or futures that each size gets in all, so that small sizes are run more often.
 const WORK: usize = 700_000;
+/// Enough for one run of the largest size to be free of interruptions.
+const MIN_RUNS: usize = 7;
+
+/// How many sets wait, in the last row, and how many members they share.
+const WAITING_SETS: [usize; 3] = [10, 100, 1_000];
+const SHARED_MEMBERS: usize = 1_000;
 
 /// Times one run of the given size.
 type Run = fn(usize) -> Duration;
@@ -102,22 +111,56 @@ fn queue_and_serve(size: usize) -> Duration {
     start.elapsed()
 }
 
+/// Queues `size` sets behind a move of their first member, retires their last, and ends every wait.
+fn queue_sets_and_refuse(size: usize) -> Duration {
+    let mut buffers: Vec<_> = (0..SHARED_MEMBERS).map(Relocatable::new).collect();
+    buffers.sort();
+    let _moving = buffers[0].relocate().expect("it is not retired");
+    let set = Set::ticks(&buffers);
+    let mut waits: Vec<_> = (0..size).map(|_| Box::pin(set.acquire_async())).collect();
+    let context = &mut Context::from_waker(Waker::noop());
+
+    let start = Instant::now();
+    for wait in &mut waits {
+        assert!(wait.as_mut().poll(context).is_pending());
+    }
+    let retired = buffers[SHARED_MEMBERS - 1].retire(drop);
+    retired.expect("it is retired once");
+    for mut wait in waits {
+        let outcome = wait.as_mut().poll(context);
+        assert!(matches!(outcome, Poll::Ready(Err(Refused::Retired))));
+    }
+    start.elapsed()
+}
+
+fn print_heading(unit: &str, sizes: [usize; 3]) {
+    let columns = sizes.map(|size| format!("{size:9}")).concat();
+    println!("{unit:34}{columns}  growth");
+}
+
+/// A run of some size works on `each` times that many members or futures.
+fn print_row((name, run): (&str, Run), sizes: [usize; 3], each: usize) {
+    let nanos = sizes.map(|size| {
+        let runs = (WORK / (size * each)).max(MIN_RUNS);
+        let best = (0..runs).map(|_| run(size)).min();
+        best.expect("every size is run").as_nanos() as f64 / (size * each) as f64
+    });
+    let columns = nanos.map(|nanos| format!("{nanos:9.1}")).concat();
+    println!("{name:34}{columns}{:7.1}x", nanos[2] / nanos[0]);
+}
+
 fn main() {
     // `cargo test --benches` passes no such flag, and only checks that each case runs.
     if !std::env::args().any(|argument| argument == "--bench") {
+        queue_sets_and_refuse(WAITING_SETS[0]);
         return CASES.iter().for_each(|(_, run)| _ = run(SIZES[0]));
     }
-    println!(
-        "{:34}{}  growth",
-        "ns each",
-        SIZES.map(|size| format!("{size:9}")).concat()
-    );
-    for (name, run) in CASES {
-        let each = SIZES.map(|size| {
-            let best = (0..WORK / size).map(|_| run(size)).min();
-            best.expect("every size is run").as_nanos() as f64 / size as f64
-        });
-        let columns = each.map(|nanos| format!("{nanos:9.1}")).concat();
-        println!("{name:34}{columns}{:7.1}x", each[2] / each[0]);
+    print_heading("ns each", SIZES);
+    for case in CASES {
+        print_row(case, SIZES, 1);
     }
+    println!();
+    print_heading("ns for each member of each set", WAITING_SETS);
+    let case: (_, Run) = ("waiting sets, refused", queue_sets_and_refuse);
+    print_row(case, WAITING_SETS, SHARED_MEMBERS);
 }

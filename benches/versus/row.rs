@@ -1,0 +1,178 @@
+//! One line of a benchmark's table.
+
+/// One side of a comparison.
+pub struct Contender {
+    name: &'static str,
+    slice: Box<dyn FnMut() -> f64>,
+}
+
+impl Contender {
+    /// Each call of `slice` runs for a moment, and gives the nanoseconds that one operation took.
+    pub fn new(name: &'static str, slice: impl FnMut() -> f64 + 'static) -> Self {
+        let slice = Box::new(slice);
+        Self { name, slice }
+    }
+}
+
+/// What a comparison must show. Our contender is the first, and its rival the second.
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// The ratio is the rival's time to ours, and is only reported.
+    None,
+    /// That ratio is at least this.
+    Speed(f64),
+    /// The ratio is our time to the rival's, and is at most this if a limit is given.
+    Cost(Option<f64>),
+}
+
+pub struct Row {
+    pub name: String,
+    kind: Kind,
+}
+
+/// A row sets up its contenders only when its turn comes, since some take much memory.
+enum Kind {
+    Timed(Target, Box<dyn FnOnce() -> Vec<Contender>>),
+    Counted {
+        unit: &'static str,
+        limit: f64,
+        count: Box<dyn FnOnce() -> f64>,
+    },
+}
+
+/// The columns after a row's name.
+#[derive(Default)]
+struct Cells {
+    ours: String,
+    rival: String,
+    ratio: String,
+    spread: String,
+    target: String,
+    verdict: &'static str,
+    others: String,
+}
+
+impl Row {
+    /// A comparison of at least two contenders.
+    pub fn timed(
+        name: impl Into<String>,
+        target: Target,
+        contenders: impl FnOnce() -> Vec<Contender> + 'static,
+    ) -> Self {
+        let (name, kind) = (name.into(), Kind::Timed(target, Box::new(contenders)));
+        Self { name, kind }
+    }
+
+    /// A count, which must not pass `limit` once it is rounded to a whole number.
+    pub fn counted(
+        name: impl Into<String>,
+        (limit, unit): (f64, &'static str),
+        count: impl FnOnce() -> f64 + 'static,
+    ) -> Self {
+        let count = Box::new(count);
+        let (name, kind) = (name.into(), Kind::Counted { unit, limit, count });
+        Self { name, kind }
+    }
+
+    /// Says whether its target is met, if it has one.
+    pub(super) fn measure_and_print(self, rounds: usize, width: usize) -> Option<bool> {
+        let (mut cells, is_met) = match self.kind {
+            Kind::Timed(target, contenders) => compare(contenders(), target, rounds),
+            Kind::Counted { unit, limit, count } => {
+                let count = count();
+                let cells = Cells {
+                    ours: format!("{} {unit}", (count * 100.0).round() / 100.0),
+                    target: format!("<= {limit}"),
+                    ..Cells::default()
+                };
+                (cells, Some(count.round() <= limit))
+            }
+        };
+        cells.verdict = is_met.map_or("", |is_met| if is_met { "met" } else { "missed" });
+        cells.print(&self.name, width);
+        is_met
+    }
+}
+
+fn compare(mut contenders: Vec<Contender>, target: Target, rounds: usize) -> (Cells, Option<bool>) {
+    let count = contenders.len();
+    let mut times = vec![Vec::new(); count];
+    // The first round only warms up.
+    for round in 0..=rounds {
+        for index in (0..count).map(|turn| (turn + round) % count) {
+            let nanos = (contenders[index].slice)();
+            times[index].extend((round > 0).then_some(nanos));
+        }
+    }
+    let ratios_to = |rival: usize| {
+        let pairs = times[0].iter().zip(&times[rival]);
+        quartiles(pairs.map(|(ours, theirs)| match target {
+            Target::Cost(_) => ours / theirs,
+            Target::None | Target::Speed(_) => theirs / ours,
+        }))
+    };
+    let nanos = |index: usize| digits(quartiles(times[index].iter().copied())[1]);
+    let [low, ratio, high] = ratios_to(1);
+    let (target, is_met) = match target {
+        Target::None => (String::new(), None),
+        Target::Speed(least) => (format!(">= {least}"), Some(ratio >= least)),
+        Target::Cost(None) => ("cost".into(), None),
+        Target::Cost(Some(most)) => (format!("cost <= {most}"), Some(ratio <= most)),
+    };
+    let other =
+        |index: usize| format!("{} {}", contenders[index].name, digits(ratios_to(index)[1]));
+    let cells = Cells {
+        ours: format!("{} ns", nanos(0)),
+        rival: format!("{} {} ns", contenders[1].name, nanos(1)),
+        ratio: digits(ratio),
+        spread: format!("{} to {}", digits(low), digits(high)),
+        target,
+        verdict: "",
+        others: (2..count).map(other).collect::<Vec<_>>().join(", "),
+    };
+    (cells, is_met)
+}
+
+fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
+}
+
+/// About three of them.
+fn digits(value: f64) -> String {
+    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+    format!("{value:.decimals$}")
+}
+
+pub(super) fn print_heading(width: usize) {
+    let heading = Cells {
+        ours: "Ours".into(),
+        rival: "Rival".into(),
+        ratio: "Ratio".into(),
+        spread: "Quartiles".into(),
+        target: "Target".into(),
+        verdict: "Result",
+        others: "Ratios to others".into(),
+    };
+    heading.print("Row", width);
+    println!("|---|--:|--:|--:|--:|--:|---|---|");
+}
+
+impl Cells {
+    fn print(&self, name: &str, width: usize) {
+        let Self {
+            ours,
+            rival,
+            ratio,
+            spread,
+            target,
+            verdict,
+            others,
+        } = self;
+        println!(
+            "| {name:width$} | {ours:>13} | {rival:>22} | {ratio:>5} | {spread:>12} | {target:>11} \
+             | {verdict:6} | {others} |"
+        );
+    }
+}
