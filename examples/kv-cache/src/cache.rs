@@ -23,10 +23,14 @@ enum Place {
     Host(Contents),
 }
 
-impl Place {
-    fn is_spilled(&self) -> bool {
-        matches!(self, Self::Host(_))
-    }
+/// The frames of a lease's blocks, as a kernel needs them, unless some are in host memory.
+fn block_table(lease: &Lease<Place>) -> Option<Vec<Frame>> {
+    const NONE: Frame = Frame::MAX;
+    let frames = Vec::from_iter(lease.places().map(|place| match *place {
+        Place::Device(frame) => frame,
+        Place::Host(_) => NONE,
+    }));
+    (!frames.contains(&NONE)).then_some(frames)
 }
 
 /// The blocks of one conversation, in order.
@@ -114,23 +118,21 @@ impl Cache {
             return Err("the sequence does not fit on the device".into());
         }
         let mut lease = self.table.lease_async(&sequence.blocks).await?;
-        if lease.places().any(Place::is_spilled) || !self.grow(&mut lease, sequence, new) {
-            drop(lease);
-            self.append(sequence, new);
-            lease = self.load(&sequence.blocks).await?;
-        }
+        self.grow(&mut lease, sequence, new);
+        let frames = loop {
+            match block_table(&lease) {
+                Some(frames) => break frames,
+                None => lease = self.load(lease, &sequence.blocks).await?,
+            }
+        };
 
         let (cache, expected) = (Arc::clone(self), sequence.checksum);
         let kernel = tokio::spawn(async move {
-            cache.device.delay().await;
-            let found = lease.places().try_fold(0, |sum, place| match *place {
-                Place::Device(frame) => Some(checksum(sum, cache.device.read(frame))),
-                Place::Host(_) => None,
-            });
+            let found = cache.device.run_kernel(&frames).await;
             drop(lease); // the tack
             let mut counts = cache.counts.lock();
             counts.steps += 1;
-            counts.wrong_steps += usize::from(found != Some(expected));
+            counts.wrong_steps += usize::from(found != expected);
         });
         Ok(kernel.await?)
     }
@@ -143,53 +145,55 @@ impl Cache {
         self.reap();
     }
 
-    /// Adds a block on the device to both the lease and the sequence, if a frame is free.
-    fn grow(&self, lease: &mut Lease<Place>, sequence: &mut Sequence, new: Contents) -> bool {
+    /// Adds a block to both the lease and the sequence, on the device if a frame is free.
+    fn grow(&self, lease: &mut Lease<Place>, sequence: &mut Sequence, new: Contents) {
         let mut frames = self.frames.lock();
-        let Some(frame) = frames.free.pop() else {
-            return false;
-        };
-        self.device.write(frame, new);
-        let block = self.table.insert(Place::Device(frame));
+        let frame = frames.free.pop();
+        let block = (self.table).insert(frame.map_or(Place::Host(new), Place::Device));
         lease.try_extend(&[block]).expect("no evictor knows of it");
-        frames.tenants[frame as usize] = Some(block);
         sequence.push(block, new);
-        true
+        if let Some(frame) = frame {
+            self.device.write(frame, new);
+            frames.tenants[frame as usize] = Some(block);
+        }
     }
 
-    /// Brings `blocks` to the device, and leases them with no gap for an evictor.
-    async fn load(self: &Arc<Self>, blocks: &[Key]) -> Result<Lease<Place>, Error> {
-        loop {
-            let plan = self.table.lease_async(blocks).await?;
-            let modes = plan.places().map(|place| match place {
-                Place::Device(_) => Mode::Tick,
-                Place::Host(_) => Mode::Toe,
-            });
-            let requests: Vec<_> = blocks.iter().copied().zip(modes).collect();
-            drop(plan); // or the toes would wait for it
+    /// Trades a lease of `blocks` for another. Either that has them all on the device, with no gap for
+    /// an evictor, or the caller must try again.
+    async fn load(
+        self: &Arc<Self>,
+        lease: Lease<Place>,
+        blocks: &[Key],
+    ) -> Result<Lease<Place>, Error> {
+        let modes = lease.places().map(|place| match place {
+            Place::Device(_) => Mode::Tick,
+            Place::Host(_) => Mode::Toe,
+        });
+        let requests: Vec<_> = blocks.iter().copied().zip(modes).collect();
+        drop(lease); // or the toes would wait for it
 
-            // Since the plan, others may have loaded blocks of the prefix, or evicted any.
-            let held = self.table.acquire_async(&requests).await?;
-            let spilled = Vec::from_iter((0..held.len()).filter(|&i| held.place(i).is_spilled()));
-            if spilled.iter().any(|&i| held.mode(i) == Mode::Tick) {
-                continue;
-            }
-            let Some(frames) = self.take_frames(spilled.iter().map(|&i| blocks[i])) else {
-                drop(held);
-                self.make_room(spilled.len()).await?;
-                continue;
-            };
-            let loaded = self.copy(held, move |cache, mut held| {
-                cache.counts.lock().loaded += frames.len();
-                for (index, frame) in spilled.into_iter().zip(frames) {
-                    if let Place::Host(contents) = held.commit(index, Place::Device(frame)) {
-                        cache.device.write(frame, contents);
-                    }
-                }
-                held.downgrade()
-            });
-            return Ok(loaded.await?);
+        // Meanwhile others may have loaded blocks of the prefix, or evicted any.
+        let held = self.table.acquire_async(&requests).await?;
+        let is_spilled = |&index: &usize| matches!(held.place(index), Place::Host(_));
+        let spilled: Vec<_> = (0..held.len()).filter(is_spilled).collect();
+        if spilled.iter().any(|&index| held.mode(index) == Mode::Tick) {
+            return Ok(held.downgrade());
         }
+        let Some(frames) = self.take_frames(spilled.iter().map(|&index| blocks[index])) else {
+            drop(held);
+            self.make_room(spilled.len()).await?;
+            return Ok(self.table.lease_async(blocks).await?);
+        };
+        let loaded = self.copy(held, move |cache, mut held| {
+            cache.counts.lock().loaded += frames.len();
+            for (index, frame) in spilled.into_iter().zip(frames) {
+                if let Place::Host(contents) = held.commit(index, Place::Device(frame)) {
+                    cache.device.write(frame, contents);
+                }
+            }
+            held.downgrade()
+        });
+        Ok(loaded.await?)
     }
 
     /// A free frame for each of `blocks`, or for none.

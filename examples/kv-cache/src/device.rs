@@ -10,6 +10,7 @@ pub type Contents = u32;
 pub type Frame = u32;
 
 /// Extends a checksum of blocks, in order, by one more.
+#[inline]
 pub fn checksum(before: u64, contents: Contents) -> u64 {
     before.rotate_left(7).wrapping_add(contents.into())
 }
@@ -41,12 +42,21 @@ impl Device {
         }
     }
 
+    /// Runs a kernel that gives the checksum of what `frames` hold when it ends.
+    pub async fn run_kernel(&self, frames: &[Frame]) -> u64 {
+        self.delay().await;
+        let contents = frames.iter().map(|&frame| self.read(frame));
+        contents.fold(0, checksum)
+    }
+
     /// What `frame` holds.
+    #[inline]
     pub fn read(&self, frame: Frame) -> Contents {
         self.memory[frame as usize].load(Relaxed)
     }
 
     /// Overwrites `frame`.
+    #[inline]
     pub fn write(&self, frame: Frame, contents: Contents) {
         self.memory[frame as usize].store(contents, Relaxed);
     }

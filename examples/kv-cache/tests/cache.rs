@@ -62,8 +62,8 @@ fn both_tables_serve_a_crowded_device_with_no_wrong_block_and_no_lost_frame() {
 fn a_request_that_is_cancelled_during_its_load_leaves_the_frames_to_the_copy() {
     block_on(None, async {
         let cache = cache_of_eight();
-        let (mut doomed, mut next) = (sequence(&cache, 10..15), sequence(&cache, 20..25));
-        assert!(cancel_after(0, cache.step(&mut doomed, 15)).await.is_none());
+        let (mut doomed, mut next) = (sequence(&cache, 10..17), sequence(&cache, 20..25));
+        assert!(cancel_after(0, cache.step(&mut doomed, 17)).await.is_none());
         cache.free(doomed);
         // It needs the frames that the copy has yet to write, and has nothing to evict.
         cache.step(&mut next, 25).await.unwrap();
@@ -84,7 +84,8 @@ fn a_request_that_is_cancelled_during_an_eviction_loses_none_of_the_victims() {
         cache.step(&mut victim, 16).await.unwrap();
         cache.step(&mut doomed, 26).await.unwrap();
         let counts = *cache.counts.lock();
-        assert_eq!((counts.cancelled_in_copy, counts.evicted), (1, 6 + 7));
+        // Each eviction takes the other sequence, and the one block that its own has on the device.
+        assert_eq!((counts.cancelled_in_copy, counts.evicted), (1, 7 + 8));
         assert_eq!((counts.steps, counts.wrong_steps), (3, 0));
     });
 }
