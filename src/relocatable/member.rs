@@ -7,7 +7,6 @@ use crate::mode::Mode;
 use crate::set::sealed::{self, Entered, Guards, Key};
 use crate::set::{Held, Member, SetGuard, map_slots};
 use crate::waiter::Alarm;
-use core::borrow::Borrow;
 
 impl<T: Copy + Send + Sync + 'static> Member for Relocatable<T> {
     type Tick = InUse<T>;
@@ -20,10 +19,45 @@ impl<T: Copy + Send + Sync + 'static> Member for &Relocatable<T> {
     type Toe = Moving<T>;
 }
 
-impl<T: 'static, M: Borrow<Relocatable<T>> + Sync> sealed::Member<InUse<T>, Moving<T>> for M {
+/// A handle, or a borrow of one. `Borrow` would not do: it would let another crate make a member
+/// that names one buffer as it is checked for retirement, and another as it is entered.
+///
+/// ```compile_fail,E0277
+/// use ticktacktoe::{InUse, Member, Moving, Relocatable};
+///
+/// struct Mine(Relocatable<u64>);
+/// impl std::borrow::Borrow<Relocatable<u64>> for Mine {
+///     fn borrow(&self) -> &Relocatable<u64> {
+///         &self.0
+///     }
+/// }
+/// impl Member for Mine {
+///     type Tick = InUse<u64>;
+///     type Toe = Moving<u64>;
+/// }
+/// ```
+trait Handle<T>: Sync {
+    fn buffer(&self) -> &Relocatable<T>;
+}
+
+impl<T: Send + Sync> Handle<T> for Relocatable<T> {
+    #[inline]
+    fn buffer(&self) -> &Self {
+        self
+    }
+}
+
+impl<T: Send + Sync> Handle<T> for &Relocatable<T> {
+    #[inline]
+    fn buffer(&self) -> &Relocatable<T> {
+        self
+    }
+}
+
+impl<T: 'static, M: Handle<T>> sealed::Member<InUse<T>, Moving<T>> for M {
     #[inline]
     fn gate(&self, _: Key) -> &Gate {
-        &self.borrow().0.gate
+        &self.buffer().0.gate
     }
 
     #[inline]
@@ -36,7 +70,7 @@ impl<T: 'static, M: Borrow<Relocatable<T>> + Sync> sealed::Member<InUse<T>, Movi
     }
 
     fn watch(&self, alarm: &Alarm) {
-        self.borrow().watch(alarm);
+        self.buffer().watch(alarm);
     }
 
     #[inline]
@@ -44,11 +78,11 @@ impl<T: 'static, M: Borrow<Relocatable<T>> + Sync> sealed::Member<InUse<T>, Movi
         entries: &[(Self, Mode)],
         entered: Entered<'_>,
     ) -> Result<Guards<InUse<T>, Moving<T>>, usize> {
-        let members = entries.iter().map(|(member, _)| member.borrow());
+        let members = entries.iter().map(|(member, _)| member.buffer());
         Relocatable::unless_retired(members, || {
             map_slots(entered.0, |index, entry| {
                 // SAFETY: `request` made the entry unconfirmed, and no member can be retired here.
-                let (entry, buffer) = (unsafe { entry.confirm() }, &entries[index].0.borrow().0);
+                let (entry, buffer) = (unsafe { entry.confirm() }, &entries[index].0.buffer().0);
                 match entry.request().mode() {
                     Mode::Tick => Held::Tick(InUse(buffer.guard(entry.narrow(AsTick)))),
                     Mode::Toe => Held::Toe(Moving(buffer.guard(entry.narrow(AsToe)))),
