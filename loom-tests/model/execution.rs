@@ -2,6 +2,7 @@
 
 use super::Signal;
 use super::choice::Choices;
+use super::freed::Watched;
 use super::step::{Stepper, Steps};
 use super::trace::Trace;
 use std::any::Any;
@@ -78,6 +79,7 @@ pub(crate) struct Execution {
     /// the others start, for the atomics that are first used later.
     pub(super) spare_atomics: RefCell<Vec<loom::sync::atomic::AtomicU64>>,
     pub(super) threads: RefCell<Vec<Rc<Thread>>>,
+    pub(super) watched: Watched,
 }
 
 #[derive(Default)]
@@ -139,6 +141,7 @@ impl Execution {
             trace: Trace::new(),
             spare_atomics: RefCell::default(),
             threads: RefCell::new(vec![Rc::default()]),
+            watched: Watched::default(),
         });
         CURRENT.set(Some(Rc::clone(&execution)));
         body();

@@ -3,10 +3,10 @@
 //! The table has two rows of two slots, and every tick on a gate's word brings the bias back.
 
 use super::buffer::{Data, assert_queue_is_empty, if_entered, under};
-use super::table::{Fixture, Operation, Rows, choices, race, rows};
+use super::table::{Fixture, Operation, Rows, choices, race, rows, three_threads};
 use crate::biased::{BiasedGate, BiasedTick};
 use crate::mode::Mode::{Tick, Toe};
-use crate::model::{self, Settings, as_new_thread, note};
+use crate::model::{self, as_new_thread, note};
 use crate::runner::{Scenario, Suite};
 use crate::sys::{LONG, SHORT, SLOT_ROWS, SLOTS_PER_ROW};
 use std::cell::Cell;
@@ -147,11 +147,6 @@ pub(super) fn unbiased_pairs() -> Suite {
         "unbiased pairs",
         pairs_of(rows(Weights::<false>::OPERATIONS, &names)),
     )
-}
-
-/// Spins, spurious wake-ups and failed swaps are left to the pairs and to shuttle's samples.
-fn three_threads(scenario: Scenario) -> Scenario {
-    scenario.settings(Settings::each(0)).bound(2)
 }
 
 pub(super) fn triples() -> Suite {

@@ -2,13 +2,28 @@
 
 use super::buffer::Buffer;
 use super::operations::{OPERATIONS, WAITING};
-use super::table::{self, Rows, choices, name_of, race, rows};
+use super::table::{Rows, choices, name_of, race, rows};
+use crate::mode::Mode;
 use crate::model;
 use crate::runner::{Scenario, Suite};
 
 pub(super) fn pairs() -> Suite {
-    let pairs = table::pairs(OPERATIONS);
+    let all: Vec<_> = OPERATIONS.iter().collect();
+    let pairs = choices(&all, 2).into_iter().map(|pair| match pair[1].name {
+        "queries" => shows_only(pair[0].holds, race(pair)),
+        _ => race(pair),
+    });
     Suite::new("pairs", pairs.map(Scenario::cross_checked))
+}
+
+/// The second thread's queries show what the first one `holds`, and nothing stronger.
+fn shows_only(holds: Option<Mode>, pair: Scenario) -> Scenario {
+    let pair = pair.reaches("2:tack").never("2:a sleeper");
+    match holds {
+        None => pair.never("2:tick").never("2:toe"),
+        Some(Mode::Tick) => pair.reaches("2:tick").never("2:toe"),
+        Some(Mode::Toe) => pair.reaches("2:toe"),
+    }
 }
 
 pub(super) fn triples() -> Suite {

@@ -12,15 +12,20 @@ mod biased;
 mod calls;
 mod canaries;
 mod combinations;
+mod conditions;
+mod condvar;
 mod epoch;
 mod faults;
 mod freeing;
 mod futures;
 mod generated;
+mod handles;
 mod limits;
 mod line;
 mod locks;
+mod owned;
 mod owners;
+mod retired_sets;
 mod retirement;
 mod sets;
 mod shipped_sys;
@@ -40,6 +45,11 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
         owners::suite(),
         freeing::suite(),
         canaries::suite(),
+        handles::suite(),
+        owned::suite(),
+        conditions::suite(),
+        condvar::suite(),
+        retired_sets::suite(),
         retirement::suite(),
         generated::suite(options),
         futures::suite(),

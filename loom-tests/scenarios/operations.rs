@@ -159,5 +159,10 @@ pub(super) static OPERATIONS: &[Row] = &[
             State::Tick => "tick",
             State::Toe => "toe",
         });
-    }),
+        if let Some(_tick) = b.gate.try_tick() {
+            assert_eq!(b.gate.state(), State::Tick);
+            assert!(b.gate.ticks() > 0 && !b.gate.is_toe_available());
+        }
+    })
+    .tries(Tick),
 ];

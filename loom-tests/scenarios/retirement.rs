@@ -1,4 +1,5 @@
-//! `Relocatable`: moves, and retirement against every other call. `epoch` has `peek`.
+//! `Relocatable`: moves, and retirement against every other call. `epoch` has `peek`, and
+//! `retired_sets` the sets of several.
 
 use super::buffer::{Data, assert_queue_is_empty};
 use super::table::{Fixture, Operation, Rows, choices, name_of, race, rows};
@@ -9,13 +10,12 @@ use crate::model::{self, note};
 use crate::refused::Refused;
 use crate::relocatable::{InUse, Moving, Relocatable};
 use crate::runner::{Scenario, Suite};
-use crate::set::Set;
+use crate::set::{Held, Set};
 use crate::sys::{self, LONG};
 use std::cell::Cell;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 /// A buffer whose place is the number of writes to its data, so each can be checked by the other.
 pub(super) struct Movable {
@@ -53,6 +53,14 @@ impl Movable {
         assert_eq!(moving.commit(place), place - 1, "the place is stale");
     }
 
+    pub(super) fn data(&self) -> &Data {
+        &self.memory.data
+    }
+
+    pub(super) fn is_cleaned_up(&self) -> bool {
+        self.memory.frees.load(Relaxed) > 0
+    }
+
     pub(super) fn retire(&self) {
         let memory = Arc::clone(&self.memory);
         let retired = self.handle.retire(move |place| {
@@ -77,7 +85,7 @@ impl Fixture for Movable {
 }
 
 /// Notes how an acquisition ended. One that is refused must not have run a clean-up.
-fn acquired<Guard>(acquire: impl FnOnce() -> Result<Guard, Refused>) -> Option<Guard> {
+pub(super) fn acquired<Guard>(acquire: impl FnOnce() -> Result<Guard, Refused>) -> Option<Guard> {
     let before = CLEAN_UPS_RUN.with(Cell::get);
     let result = acquire();
     assert_eq!(CLEAN_UPS_RUN.with(Cell::get), before, "a refusal cleans up");
@@ -107,6 +115,7 @@ pub(super) static MOVABLE: &[Row] = &[
     Row::new("relocate", |b, _| write(b, || b.handle.relocate())).waits(Toe),
     Row::new("try_tick", |b, _| read(b, || b.handle.try_tick())).tries(Tick),
     Row::new("try_relocate", |b, _| write(b, || b.handle.try_relocate())).tries(Toe),
+    Row::new("timed_tick", |b, _| read(b, || b.handle.try_tick_for(LONG))).waits(Tick),
     Row::new("timed_relocate", |b, _| {
         write(b, || b.handle.try_relocate_for(LONG));
     })
@@ -134,6 +143,31 @@ pub(super) static MOVABLE: &[Row] = &[
         }
     })
     .waits(Toe),
+    Row::new("upgrade", |b, _| {
+        let Some(in_use) = acquired(|| b.handle.tick()) else {
+            return;
+        };
+        let before = InUse::generation(&in_use);
+        match InUse::try_upgrade(in_use) {
+            Ok(mut moving) => {
+                b.write(&mut moving);
+                assert_eq!(Moving::generation(&moving), before + 1, "a gap");
+                note("upgraded");
+            }
+            Err(in_use) => b.read(&in_use),
+        }
+    })
+    .waits(Tick)
+    .tries(Toe),
+    Row::new("set", |b, _| {
+        let set = Set::new().tick(&b.handle).toe(&b.handle);
+        let held = acquired(|| set.acquire()).and_then(|set| set.split().pop());
+        match held {
+            Some(Held::Toe(mut moving)) => b.write(&mut moving),
+            other => assert!(other.is_none(), "the weaker mode was taken"),
+        }
+    })
+    .waits(Toe),
     Row::new("retire_while_moving", |b, _| {
         if let Some(mut moving) = acquired(|| b.handle.relocate()) {
             b.retire();
@@ -151,22 +185,23 @@ pub(super) fn suite() -> Suite {
     }
     all.push(Scenario::new("retire+sleepers", retire_over_sleepers));
     all.push(Scenario::new("two holders leave", two_holders_leave));
-    for retired in 0..2 {
-        let name = format!("member {retired} of a set is retired");
-        let scenario = Scenario::new(name, move || retire_a_member(retired));
-        all.push(scenario.reaches("1:entered").reaches("1:retired"));
+    for other in rows(MOVABLE, &["tick", "try_relocate", "upgrade"]) {
+        let upgrade = rows(MOVABLE, &["upgrade", other.name]);
+        all.push(race(upgrade).bound(3).reaches("1:upgraded"));
     }
-    for busy in 0..2 {
-        let scenario = |how, timeout, is_released| {
-            let name = format!("a set waits for member {busy} {how} as the other is retired");
-            let body = move || retire_the_other_member(busy, timeout, is_released);
-            Scenario::new(name, body).sleeps().reaches("1:retired")
+    all.push(Scenario::new("an upgrade follows a tack and a retirement", upgrade).reaches("1:new"));
+    for waiter in rows(MOVABLE, &["tick", "timed_tick"]) {
+        let scenario = |when, is_released_first| {
+            let name = format!(
+                "an unconfirmed {} is retired {when} the move ends",
+                waiter.name
+            );
+            Scenario::new(name, move || retire_over_a_count(waiter, is_released_first))
+                .reaches("1:retired 2:counted")
         };
-        all.extend([
-            scenario("for ever", Duration::MAX, false).cross_checked(),
-            scenario("with a deadline", LONG, false).reaches("1:refused"),
-            scenario("until its release", Duration::MAX, true).bound(2),
-        ]);
+        all.push(scenario("before", false).unmixed().never("1:entered"));
+        let after = scenario("after", true).bound(3);
+        all.push(after.reaches("1:entered 2:counted"));
     }
     let basic = rows(MOVABLE, &["tick", "relocate", "try_relocate"]);
     all.extend(choices(&basic, 2).into_iter().map(race));
@@ -225,44 +260,46 @@ fn two_holders_leave() {
     buffer.check();
 }
 
-/// Sorted, so that a set takes them in the same order in every execution.
-fn two_by_address() -> [Movable; 2] {
-    let mut buffers = [Movable::default(), Movable::default()];
-    buffers.sort_by_cached_key(|buffer| std::ptr::from_ref::<u32>(&buffer.handle.tick().unwrap()));
-    buffers
-}
-
-/// A set waits for one member while the other is retired. It must stop waiting even if the holder
-/// never leaves.
-fn retire_the_other_member(busy: usize, timeout: Duration, is_released: bool) {
-    let buffers = two_by_address();
-    let mut held = buffers[busy].handle.relocate().ok();
+/// The upgraded guard is the last, whichever thread's tick ends first.
+fn upgrade() {
+    let buffer = &Movable::default();
+    let [mine, other] = [(); 2].map(|()| buffer.handle.tick().unwrap());
     model::scope(|scope| {
-        scope.spawn(|| {
-            let set = Set::ticks(buffers.iter().map(|buffer| buffer.handle.clone()));
-            drop(acquired(|| set.try_acquire_for(timeout)));
+        scope.spawn(move || match InUse::try_upgrade(mine) {
+            Ok(mut moving) => {
+                buffer.write(&mut moving);
+                buffer.read(&moving.downgrade());
+                note("new");
+            }
+            Err(in_use) => buffer.read(&in_use),
         });
-        scope.spawn(|| buffers[1 - busy].retire());
-        if let Some(held) = held.take_if(|_| is_released) {
-            scope.spawn(|| drop(held));
-        }
+        scope.spawn(move || {
+            buffer.retire();
+            buffer.read(&other);
+            drop(other);
+        });
     });
-    drop(held);
-    buffers.iter().for_each(Movable::check);
+    buffer.check();
 }
 
-fn retire_a_member(retired: usize) {
-    let buffers = two_by_address();
-    let [a, b] = &buffers;
+/// A tick spins with its count in behind a move. Unless it confirms in time, it delays nothing.
+fn retire_over_a_count(waiter: &Row, is_released_first: bool) {
+    let buffer = &Movable::default();
+    let mut moving = buffer.handle.relocate().unwrap();
     model::scope(|scope| {
-        scope.spawn(|| {
-            let set = Set::new().toe(b.handle.clone()).tick(a.handle.clone());
-            if let Some(mut set) = acquired(|| set.acquire()) {
-                assert_eq!(set.commit(0, b.memory.data.write()), 0);
-                assert_eq!(set.place(1), a.memory.data.read());
+        waiter.spawn(buffer, scope);
+        scope.spawn(move || {
+            buffer.write(&mut moving);
+            if buffer.handle.ticks() == 1 {
+                note("counted");
+            }
+            let kept = Some(moving).filter(|_| !is_released_first);
+            buffer.retire();
+            if let Some(moving) = kept {
+                drop(moving);
+                assert!(buffer.is_cleaned_up(), "the tick delays the clean-up");
             }
         });
-        scope.spawn(|| buffers[retired].retire());
     });
-    buffers.iter().for_each(Movable::check);
+    buffer.check();
 }

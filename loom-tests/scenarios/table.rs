@@ -1,7 +1,7 @@
 //! Makes scenarios from a table of operations.
 
 use crate::mode::Mode;
-use crate::model::{self, Scope};
+use crate::model::{self, Scope, Settings};
 use crate::runner::Scenario;
 
 /// What the operations of a table work on.
@@ -118,4 +118,9 @@ pub(super) fn race<F: Fixture>(rows: Rows<F>) -> Scenario {
         let is_wasted = found.outcomes().iter().any(all_refused);
         assert!(!is_wasted, "an idle gate refused everybody: {found}");
     })
+}
+
+/// Spins, spurious wake-ups and failed swaps are left to the pairs and to shuttle's samples.
+pub(super) fn three_threads(scenario: Scenario) -> Scenario {
+    scenario.settings(Settings::each(0)).bound(2)
 }

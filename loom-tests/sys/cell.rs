@@ -70,5 +70,6 @@ impl<T> UnsafeCell<T> {
 impl<T> Drop for UnsafeCell<T> {
     fn drop(&mut self) {
         self.with_mut(|_| ());
+        model::report_free(&self.value);
     }
 }
