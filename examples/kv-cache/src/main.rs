@@ -5,8 +5,11 @@ use kv_cache::{Error, on_one_mutex, on_table};
 use std::time::Duration;
 use tokio::runtime::Builder;
 
-/// The two take turns, so that a noisy moment hits both, and each shows its median.
-const ROUNDS: usize = 5;
+/// The two take turns, so that a noisy moment hits both. Each figure is a median of the rounds.
+const ROUNDS: usize = 7;
+
+/// What happened, and how long it took.
+type Run = (Counts, Duration);
 
 fn main() -> Result<(), Error> {
     let cores = std::thread::available_parallelism()?.get();
@@ -28,7 +31,12 @@ fn main() -> Result<(), Error> {
 
     println!("{usual:?}\n");
     println!(
-        "steps a second      workers    Table  one mutex  ratio  evicted a step  cancelled (in a copy)"
+        "{:28}   steps a second    Table / mutex     evicted a step  cancelled",
+        ""
+    );
+    println!(
+        "{:20} workers    Table    mutex  median (range)      Table  mutex  (in a copy)",
+        ""
     );
     compare("as above", cores, usual)?;
     compare("as above", 1, usual)?;
@@ -45,27 +53,31 @@ fn compare(name: &str, workers: usize, workload: Workload) -> Result<(), Error> 
         .worker_threads(workers)
         .enable_time()
         .build()?;
-    let (mut table, mut mutex) = (Vec::new(), Vec::new());
+    let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
-        table.push(runtime.block_on(on_table::clients::run(workload))?);
-        mutex.push(runtime.block_on(on_one_mutex::clients::run(workload))?);
+        let table = runtime.block_on(on_table::clients::run(workload))?;
+        let mutex = runtime.block_on(on_one_mutex::clients::run(workload))?;
+        rounds.push([table, mutex]);
     }
-    let ((table, counts), (mutex, _)) = (median(table), median(mutex));
+
+    let sorted = |figure: &dyn Fn(&[Run; 2]) -> f64| {
+        let mut figures: Vec<_> = rounds.iter().map(figure).collect();
+        figures.sort_by(f64::total_cmp);
+        figures
+    };
+    let medians = |figure: fn(&Run) -> f64| {
+        [0, 1].map(|side| sorted(&|pair| figure(&pair[side]))[ROUNDS / 2])
+    };
+    let rate = |(counts, time): &Run| counts.steps as f64 / time.as_secs_f64();
+    let [table, mutex] = medians(rate);
+    let ratios = sorted(&|[table, mutex]| rate(table) / rate(mutex));
+    let [low, ratio, high] = [0, ROUNDS / 2, ROUNDS - 1].map(|rank| ratios[rank]);
+    let evicted = medians(|(counts, _)| counts.evicted as f64 / counts.steps as f64);
+    let [cancelled, _] = medians(|(counts, _)| counts.cancelled as f64);
+    let [in_copy, _] = medians(|(counts, _)| counts.cancelled_in_copy as f64);
     println!(
-        "{name:<19} {workers:>7} {table:>8.0} {mutex:>10.0} {:>6.2} {:>15.1}  {} ({})",
-        table / mutex,
-        counts.evicted as f64 / counts.steps as f64,
-        counts.cancelled,
-        counts.cancelled_in_copy,
+        "{name:20} {workers:7} {table:8.0} {mutex:8.0}  {ratio:.2} ({low:.2} to {high:.2}) {:5.0} {:6.0}  {cancelled} ({in_copy})",
+        evicted[0], evicted[1],
     );
     Ok(())
-}
-
-/// The steps a second, and the counts, of the middle run.
-fn median(runs: Vec<(Counts, Duration)>) -> (f64, Counts) {
-    let rate =
-        |(counts, time): (Counts, Duration)| (counts.steps as f64 / time.as_secs_f64(), counts);
-    let mut rates: Vec<_> = runs.into_iter().map(rate).collect();
-    rates.sort_by(|a, b| a.0.total_cmp(&b.0));
-    rates[rates.len() / 2]
 }
