@@ -73,7 +73,7 @@ impl<T: 'static, M: Handle<T>> sealed::Member<InUse<T>, Moving<T>> for M {
         self.buffer().watch(alarm);
     }
 
-    #[inline]
+    #[inline(always)]
     fn admit(
         entries: &[(Self, Mode)],
         entered: Entered<'_>,

@@ -116,6 +116,7 @@ impl<T> Relocatable<T> {
 
     /// Runs `confirm` while none of `members` can be retired, or gives the index of one that has
     /// been. The caller has an unconfirmed entry in each, and `confirm` must be short.
+    #[inline(always)]
     pub(super) fn unless_retired<'a, R>(
         members: impl Iterator<Item = &'a Self>,
         confirm: impl FnOnce() -> R,

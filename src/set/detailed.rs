@@ -31,7 +31,7 @@ impl<'a, M: Member> DetailedSet<'a, M> {
     /// # Panics
     ///
     /// If this thread owns a member's reentrant toe.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn acquire(&self) -> Result<SetGuard<M>, Denied> {
         match self.acquire_within(Patience::Forever) {
@@ -68,7 +68,7 @@ impl<'a, M: Member> DetailedSet<'a, M> {
         async move { Ok(Taking::new(set, site).take_as_task().await?) }
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn acquire_within(&self, patience: Patience) -> Result<SetGuard<M>, Failure> {
         Taking::new(self.0, Site::caller()).take_as_thread(patience)

@@ -93,6 +93,7 @@ impl<M: Member> Set<M> {
     ///
     /// If this thread owns a member's reentrant toe, which would be a deadlock. The try forms
     /// give [`Refused::WouldBlock`] for that.
+    #[inline]
     #[track_caller]
     pub fn acquire(&self) -> Result<SetGuard<M>, Refused> {
         Ok(self.detailed().acquire()?)

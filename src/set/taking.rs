@@ -60,19 +60,22 @@ struct Next<'a> {
     request: Request,
 }
 
+// The path that does not wait is always inlined. Each call that was left would copy the vector through
+// memory, and stall on that for as long as a member takes.
 impl<'a, M: Member> Taking<'a, M> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(set: &'a Set<M>, site: Site) -> Self {
         let entries = &set.entries;
         Self {
             entries,
             rest: set.order.get_or_init(|| order_of(entries)),
-            entered: Entered(entries.iter().map(|_| Slot::SameAs(0)).collect()),
+            // Placeholders that are all zero would be allocated by `calloc`, which is slower.
+            entered: Entered((0..entries.len()).map(Slot::SameAs).collect()),
             site,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_as_thread(mut self, patience: Patience) -> Result<SetGuard<M>, Failure> {
         let entered = match self.advance() {
             Err(denied) if denied.why == Refused::WouldBlock && patience.may_wait() => {
@@ -121,7 +124,7 @@ impl<'a, M: Member> Taking<'a, M> {
     }
 
     /// Enters members until one refuses.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self) -> Result<(), Denied> {
         while let Some(next) = self.next() {
             let index = next.index;
@@ -158,7 +161,7 @@ impl<'a, M: Member> Taking<'a, M> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(self, entered: Result<(), Failure>) -> Result<SetGuard<M>, Failure> {
         let retired = |index| {
             let why = Refused::Retired;
