@@ -21,7 +21,12 @@ impl<'a, E: 'a, const N: usize> View<'a, E, N> {
     fn chunk(pointer: &AtomicPtr<[E; N]>) -> &'a [E; N] {
         // SAFETY: the count that made this view was stored after the pointer, so Relaxed will do,
         // and a chunk lives as long as its `Chunks`.
-        unsafe { &*pointer.load(Relaxed) }
+        unsafe {
+            let chunk = pointer.load(Relaxed);
+            // Or every lookup would test it, to tell `Some` from `None`.
+            core::hint::assert_unchecked(!chunk.is_null());
+            &*chunk
+        }
     }
 
     #[inline]

@@ -62,7 +62,7 @@ fn past_owner_limit() -> ! {
 
 impl<T> Lease<T> {
     /// A lease of nothing, which must be published before it is given out.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(home: &Home<T>, site: Site) -> Option<Self> {
         let (record, tenancy) = home.open_record()?;
         let mut lease = Self {
@@ -106,7 +106,7 @@ impl<T> Lease<T> {
     /// Publishes `keys` after those that it has, and then checks them. On an error it is no longer
     /// for its user, but its record may show the keys until it shrinks or ends. The caller has a tick
     /// in the word of `ticked`, and so need not wait for that.
-    #[inline]
+    #[inline(always)]
     pub(super) fn append(&mut self, keys: &[Key], ticked: Option<Key>) -> Result<(), Denied> {
         let (record, kept) = (self.record(), self.len());
         if keys.len() > MAX_LEN - kept {
@@ -115,26 +115,25 @@ impl<T> Lease<T> {
         }
         // SAFETY: `&mut self` has the lease to itself.
         let room = unsafe { record.reserve(kept, kept + keys.len()) };
-        let added = || keys.iter().zip(&room[kept..]).enumerate();
+        let added = &room[kept..];
 
         let slots = record.home.slots.view();
         let mut summary = if kept == 0 { 0 } else { record.summary() };
-        for (index, (key, room)) in added() {
-            let why = Refused::Retired;
+        try_each(keys, added, |key, room| {
             let slot = slots.get(key.index() as usize);
-            record::put(room, slot.ok_or(Denied { index, why })?);
+            record::put(room, slot.ok_or(Refused::Retired)?);
             summary |= key.summary();
-        }
+            Ok(())
+        })?;
         record.publish(self.tenancy, room.len(), summary);
 
-        for (index, (&key, room)) in added() {
+        try_each(keys, added, |key, room| {
             // SAFETY: it has just been put there.
             match unsafe { slot_in(room) }.admits_lease(key) {
-                Ok(()) => {}
-                Err(Refused::WouldBlock) if ticked == Some(key) => {}
-                Err(why) => return Err(Denied { index, why }),
+                Err(Refused::WouldBlock) if ticked == Some(key) => Ok(()),
+                settled => settled,
             }
-        }
+        })?;
         self.slots = room.into();
         Ok(())
     }
@@ -256,12 +255,19 @@ impl<T> Lease<T> {
     }
 
     /// The tack of a lease that somebody waits for, or that may be the last of its table.
+    ///
+    /// It takes the lease's fields, so that a lease can stay in registers.
+    ///
+    /// # Safety
+    ///
+    /// The caller gives up the lease that has `tenancy` of `record`.
     #[cold]
     #[inline(never)]
-    fn end_and_tell(&mut self) {
-        let record = self.record();
+    unsafe fn end_and_tell(record: NonNull<Record<T>>, tenancy: Tenancy) {
+        // SAFETY: the lease keeps its table, and then the keeper does.
+        let record = unsafe { record.as_ref() };
         let home = record.home.keep();
-        let flags = record.closing().close(self.tenancy);
+        let flags = record.closing().close(tenancy);
         if flags & ORPHANED != 0 {
             // SAFETY: whoever set the flag added a count for this tenancy.
             drop(unsafe { Keeper::attach(&home) });
@@ -271,6 +277,35 @@ impl<T> Lease<T> {
         }
         home.written.ends.signal();
     }
+}
+
+/// Calls `step` with each key and its room, in order, until one is refused.
+///
+/// A step is about eight instructions, and the compiler does not unroll a loop that may stop early.
+#[inline(always)]
+fn try_each<R>(
+    keys: &[Key],
+    rooms: &[R],
+    mut step: impl FnMut(Key, &R) -> Result<(), Refused>,
+) -> Result<(), Denied> {
+    /// More gains nothing, and a kernel's operands are often this many.
+    const UNROLLED: usize = 4;
+    let rooms = &rooms[..keys.len()];
+    let mut step = |index: usize, key, room| step(key, room).map_err(|why| Denied { index, why });
+    let mut done = 0;
+    for (keys, rooms) in keys
+        .chunks_exact(UNROLLED)
+        .zip(rooms.chunks_exact(UNROLLED))
+    {
+        for offset in 0..UNROLLED {
+            step(done + offset, keys[offset], &rooms[offset])?;
+        }
+        done += UNROLLED;
+    }
+    for index in keys.len() - keys.len() % UNROLLED..keys.len() {
+        step(index, keys[index], &rooms[index])?;
+    }
+    Ok(())
 }
 
 /// # Safety
@@ -283,13 +318,14 @@ unsafe fn slot_in<T>(room: &AtomicPtr<Slot<T>>) -> &Slot<T> {
 }
 
 impl<T> Drop for Lease<T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.in_ledger.end();
         let record = self.record();
         // The look at the table comes first: once the record is closed, it may be freed.
         if record.home.is_watched() || !record.closing().try_close(self.tenancy) {
-            self.end_and_tell();
+            // SAFETY: the lease has not ended, and is not used again.
+            unsafe { Self::end_and_tell(self.record, self.tenancy) };
         }
     }
 }

@@ -22,14 +22,14 @@ impl<T> Table<T> {
     /// # Errors
     ///
     /// See [the table's](Self#errors).
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn lease(&self, keys: &[Key]) -> Result<Lease<T>, Denied> {
         self.lease_within(keys, Patience::Forever)
     }
 
     /// [`lease`](Self::lease), without waiting.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn try_lease(&self, keys: &[Key]) -> Result<Lease<T>, Denied> {
         self.lease_within(keys, Patience::None)
@@ -61,14 +61,20 @@ impl<T> Table<T> {
         }
     }
 
-    #[inline]
+    /// All of the usual path is inlined, so that the lease stays in registers. A copy of it through
+    /// memory stalls for as long as the fence takes.
+    #[inline(always)]
     #[track_caller]
     fn lease_within(&self, keys: &[Key], patience: Patience) -> Result<Lease<T>, Denied> {
         let site = Site::caller();
-        (self.lease_now(keys, site)).or_else(|denied| self.refused(keys, denied, patience, site))
+        match self.lease_now(keys, site) {
+            Ok(lease) => Ok(lease),
+            // Unpacked, so that the two arms do not meet in memory.
+            Err(denied) => Ok(self.refused(keys, denied, patience, site)?),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn lease_now(&self, keys: &[Key], site: Site) -> Result<Lease<T>, Denied> {
         // A withdrawal is an end, so a watcher that polled would wake itself again and again.
         if self.0.is_watched() {
@@ -77,7 +83,7 @@ impl<T> Table<T> {
         self.publish(keys, None, site)
     }
 
-    #[inline]
+    #[inline(always)]
     fn publish(&self, keys: &[Key], ticked: Option<Key>, site: Site) -> Result<Lease<T>, Denied> {
         let (index, why) = (0, Refused::Full);
         let mut lease = Lease::open(&self.0, site).ok_or(Denied { index, why })?;
@@ -133,6 +139,7 @@ impl<T> Table<T> {
 
 impl<T> Shared<T> {
     /// Whether a lease of `keys` would be let in now. It writes nothing, and so holds nothing.
+    #[inline(never)]
     pub(super) fn may_lease(&self, keys: &[Key]) -> Result<(), Denied> {
         keys.iter().enumerate().try_for_each(|(index, &key)| {
             let slot = self.slot_of(key).ok_or(Refused::Retired);

@@ -22,24 +22,27 @@ pub(super) const ORPHANED: u64 = 1 << 1;
 /// The most keys of one lease.
 pub(super) const MAX_LEN: usize = u32::MAX as usize;
 
-/// The number of a tenancy. It wraps, and is only ever compared with the next or the same.
+/// The number of a tenancy, in the high half as a record's words have it. It wraps, and is only ever
+/// compared with the next or the same.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Tenancy(u32);
+pub(super) struct Tenancy(u64);
 
 impl Tenancy {
+    const ONE: u64 = 1 << 32;
+
     #[inline]
     fn of(word: u64) -> Self {
-        Self((word >> 32) as u32)
+        Self(word & !(Self::ONE - 1))
     }
 
     #[inline]
     fn bits(self) -> u64 {
-        u64::from(self.0) << 32
+        self.0
     }
 
     #[inline]
     fn next(self) -> Self {
-        Self(self.0.wrapping_add(1))
+        Self(self.0.wrapping_add(Self::ONE))
     }
 }
 
@@ -155,7 +158,7 @@ impl Closing<'_> {
     /// Ends `tenancy`, unless it has a flag.
     #[inline]
     pub(super) fn try_close(self, tenancy: Tenancy) -> bool {
-        let (live, ended) = (Tenancy(tenancy.0.wrapping_sub(1)).bits(), tenancy.bits());
+        let (live, ended) = (tenancy.0.wrapping_sub(Tenancy::ONE), tenancy.bits());
         // Release: pairs with the Acquire in `live`, `flag` and `try_open`.
         (self.0.compare_exchange(live, ended, Release, Relaxed)).is_ok()
     }

@@ -65,13 +65,12 @@ impl<T> Slot<T> {
     #[inline]
     pub(super) fn admits_lease(&self, key: Key) -> Result<(), Refused> {
         let word = self.gate.load_after_releases();
-        let is_tenant = self.generation() == key.generation();
-        if word.admits_new_tick() & is_tenant {
-            Ok(())
-        } else if word.has(RETIRED) || !is_tenant {
+        if self.generation() != key.generation() {
             Err(Refused::Retired)
+        } else if word.admits_new_tick() {
+            Ok(())
         } else {
-            Err(Refused::WouldBlock)
+            Err(refusal(word))
         }
     }
 
@@ -165,6 +164,17 @@ impl<T> Slot<T> {
         // SAFETY: the tenant's place was written before its word opened, and the stripe keeps out
         // every other write. Reaping a `Copy` place leaves it as it is.
         Some(*unsafe { self.place() })
+    }
+}
+
+/// Out of line, or the compiler would work it out for every key of a lease that is let in.
+#[cold]
+#[inline(never)]
+fn refusal(word: Word) -> Refused {
+    if word.has(RETIRED) {
+        Refused::Retired
+    } else {
+        Refused::WouldBlock
     }
 }
 
