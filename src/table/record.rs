@@ -192,18 +192,17 @@ impl<T> Record<T> {
         let may_hit = self.summary.load(Acquire) & wanted.summary() != 0;
         let live = may_hit.then(|| self.live()).flatten();
         let (tenancy, slots) = live.unwrap_or((Tenancy(0), &[]));
-        slots
-            .iter()
-            .enumerate()
-            .filter_map(move |(position, slot)| {
-                let address = address_in(slot);
-                Some(Hit {
-                    tenancy,
-                    position,
-                    address,
-                    index: wanted.index_of(address)?,
-                })
+        let may_be_wanted = wanted.sieve();
+        let addresses = slots.iter().map(address_in).enumerate();
+        let sifted = addresses.filter(move |&(_, address)| may_be_wanted(address));
+        sifted.filter_map(move |(position, address)| {
+            Some(Hit {
+                tenancy,
+                position,
+                address,
+                index: wanted.index_of(address)?,
             })
+        })
     }
 
     pub(super) fn still_has(&self, hit: Hit) -> bool {

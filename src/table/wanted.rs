@@ -9,6 +9,14 @@ use std::collections::HashMap;
 /// Up to this many are compared one by one, which is as fast as hashing and allocates nothing.
 const FEW: usize = 4;
 
+/// A sieve's words for each wanted slot. Another slot then passes once in 256 times, so that the
+/// mispredicted branches cost less than the loop.
+const WORDS_EACH: usize = 4;
+/// A larger sieve would not stay in the first-level cache.
+const MAX_WORDS: usize = 4096;
+/// Clearing more would cost a move of one key more than it saves.
+const WORDS_FOR_FEW: usize = 8;
+
 /// Maps the address of each slot to the index that its first mention has in the caller's request.
 #[derive(Clone)]
 pub(super) struct Wanted {
@@ -16,10 +24,15 @@ pub(super) struct Wanted {
     slots: Slots,
 }
 
+/// Each begins with a *sieve*, which has a bit for each address, at a place that its hash picks. Nearly
+/// all that a scan reads is not wanted, and the sieve says so several times sooner than the map.
 #[derive(Clone)]
 enum Slots {
-    Few([(usize, usize); FEW], usize),
-    Many(HashMap<usize, usize, BuildHasherDefault<AddressHasher>>),
+    Few([u64; WORDS_FOR_FEW], [(usize, usize); FEW], usize),
+    Many(
+        Box<[u64]>,
+        HashMap<usize, usize, BuildHasherDefault<AddressHasher>>,
+    ),
 }
 
 impl Wanted {
@@ -27,11 +40,11 @@ impl Wanted {
     #[inline]
     pub(super) fn with_capacity(capacity: usize) -> Self {
         let slots = if capacity <= FEW {
-            Slots::Few([(0, 0); FEW], 0)
+            Slots::Few([0; WORDS_FOR_FEW], [(0, 0); FEW], 0)
         } else {
-            // Most probes miss, and in a sparse map the first group of tags settles those.
-            let hasher = BuildHasherDefault::default();
-            Slots::Many(HashMap::with_capacity_and_hasher(capacity * 2, hasher))
+            let map = HashMap::with_capacity_and_hasher(capacity, BuildHasherDefault::default());
+            let words = capacity.saturating_mul(WORDS_EACH).min(MAX_WORDS);
+            Slots::Many(vec![0; words.next_power_of_two()].into(), map)
         };
         Self { summary: 0, slots }
     }
@@ -39,11 +52,16 @@ impl Wanted {
     /// Adds the slot of `key` as `index`, unless it is there. Gives the index that it has.
     #[inline]
     pub(super) fn add<T>(&mut self, key: Key, slot: &Slot<T>, index: usize) -> usize {
+        let address = slot.address();
         self.summary |= key.summary();
         match &mut self.slots {
-            Slots::Many(map) => *map.entry(slot.address()).or_insert(index),
-            Slots::Few(pairs, len) => find(&pairs[..*len], slot.address()).unwrap_or_else(|| {
-                pairs[*len] = (slot.address(), index);
+            Slots::Many(sieve, map) => {
+                mark(sieve, address);
+                *map.entry(address).or_insert(index)
+            }
+            Slots::Few(sieve, pairs, len) => find(&pairs[..*len], address).unwrap_or_else(|| {
+                mark(sieve, address);
+                pairs[*len] = (address, index);
                 *len += 1;
                 index
             }),
@@ -55,13 +73,42 @@ impl Wanted {
         self.summary
     }
 
-    #[inline]
+    /// Cold, to keep it out of a scan's loop.
+    #[cold]
     pub(super) fn index_of(&self, address: usize) -> Option<usize> {
         match &self.slots {
-            Slots::Few(pairs, len) => find(&pairs[..*len], address),
-            Slots::Many(map) => map.get(&address).copied(),
+            Slots::Few(_, pairs, len) => find(&pairs[..*len], address),
+            Slots::Many(_, map) => map.get(&address).copied(),
         }
     }
+
+    /// Gives a quick test that every wanted address passes, and few others.
+    #[inline]
+    pub(super) fn sieve(&self) -> impl Fn(usize) -> bool + Copy {
+        let words = match &self.slots {
+            Slots::Few(sieve, ..) => &sieve[..],
+            Slots::Many(sieve, _) => sieve,
+        };
+        // Also spares each test a check of its index.
+        assert!(!words.is_empty());
+        move |address| {
+            let (word, bit) = place_in(words, address);
+            words[word] & bit != 0
+        }
+    }
+}
+
+/// The word and the bit of `address` in a sieve, whose length is a power of two.
+#[inline]
+fn place_in(sieve: &[u64], address: usize) -> (usize, u64) {
+    let hash = (address as u64).wrapping_mul(FACTOR);
+    ((hash >> 46) as usize & (sieve.len() - 1), 1 << (hash >> 58))
+}
+
+#[inline]
+fn mark(sieve: &mut [u64], address: usize) {
+    let (word, bit) = place_in(sieve, address);
+    sieve[word] |= bit;
 }
 
 #[inline]
