@@ -5,11 +5,12 @@
 
 mod versus;
 
+use crossbeam_utils::CachePadded;
 use parking_lot::RwLock;
 use std::hint::black_box;
 use std::process::ExitCode;
 use std::sync::Arc;
-use ticktacktoe::{Relocatable, Set};
+use ticktacktoe::{Gate, Relocatable, Set};
 use versus::{Contender, Row, Slice, Target};
 
 type Ours = Relocatable<u64>;
@@ -24,8 +25,6 @@ trait Buffer: Sync + Sized + 'static {
     fn with_tick(&self, inside: impl FnOnce());
     /// The same with an exclusive guard.
     fn with_toe(&self, inside: impl FnOnce());
-    /// Takes an exclusive guard, and changes the place.
-    fn change(&self);
 }
 
 impl Buffer for Ours {
@@ -45,12 +44,6 @@ impl Buffer for Ours {
         let guard = self.relocate().expect("it is not retired");
         black_box(*guard);
         inside();
-    }
-
-    #[inline(always)]
-    fn change(&self) {
-        let mut guard = self.relocate().expect("it is not retired");
-        guard.commit(*guard + 1);
     }
 }
 
@@ -72,10 +65,24 @@ impl Buffer for Theirs {
         black_box(*guard);
         inside();
     }
+}
+
+/// No handle and no place: the least that a count in one word can cost.
+impl Buffer for Gate {
+    fn at(_: u64) -> Self {
+        Self::new()
+    }
 
     #[inline(always)]
-    fn change(&self) {
-        *self.write_arc() += 1;
+    fn with_tick(&self, inside: impl FnOnce()) {
+        let _guard = self.tick();
+        inside();
+    }
+
+    #[inline(always)]
+    fn with_toe(&self, inside: impl FnOnce()) {
+        let _guard = self.exclusive();
+        inside();
     }
 }
 
@@ -95,7 +102,11 @@ fn uncontended() -> [Row; 3] {
             vec![ours, alone(THEIRS, |lock: &Theirs| lock.with_toe(|| ()))]
         }),
         Row::timed("uncontended/relocate-and-commit", Target::None, || {
-            vec![alone(OURS, Ours::change), alone(THEIRS, Theirs::change)]
+            let ours = alone(OURS, |buffer: &Ours| {
+                let mut guard = buffer.relocate().expect("it is not retired");
+                guard.commit(*guard + 1);
+            });
+            vec![ours, alone(THEIRS, |lock: &Theirs| *lock.write_arc() += 1)]
         }),
     ]
 }
@@ -111,7 +122,7 @@ struct Crowd {
 
 impl Crowd {
     fn contender<B: Buffer>(self, name: &'static str) -> Contender {
-        let buffer = B::at(0);
+        let buffer = CachePadded::new(B::at(0));
         let each = move |thread: usize, slice: &Slice| {
             let mut random = fastrand::Rng::with_seed(thread as u64);
             let mut work = versus::work(self.nanos);
@@ -137,6 +148,7 @@ impl Crowd {
             vec![
                 self.contender::<Ours>(OURS),
                 self.contender::<Theirs>(THEIRS),
+                self.contender::<Gate>("bare Gate"),
             ]
         })
     }

@@ -23,9 +23,6 @@ const SIZES: [(&str, usize); 2] = [("100k", 100_000), ("1M", 1_000_000)];
 const SHAPES: [(usize, usize); 4] = [(0, 4), (2, 2), (0, 1024), (64, 256)];
 const SMALL_AND_LARGE: [(usize, usize); 2] = [(0, 4), (0, 1024)];
 
-/// How many candidates an evictor looks at together.
-const EVICTION_BATCH: usize = 64;
-
 /// The part of a perfect speed-up that counts as near linear.
 const NEAR_LINEAR: f64 = 0.85;
 
@@ -49,7 +46,7 @@ fn launches(buffers: usize) -> Vec<Row> {
         let loads = SHAPES.map(|shape| Load::new(buffers, threads, shape));
         rows.extend(loads.map(|load| row("launch", Target::Speed(3.0), load)));
         rows.extend(loads.map(|mut load| {
-            load.eviction_batch = Some(EVICTION_BATCH);
+            load.eviction_batch = Some(moves::BATCH);
             row("evict", Target::Speed(1.5), load)
         }));
         rows.extend([loads[1], loads[3]].map(speed_up));
@@ -80,14 +77,13 @@ fn hard_cases(buffers: usize) -> Vec<Row> {
     add("scattered", 1, |load| load.is_scattered = true);
     add("scattered", all, |load| load.is_scattered = true);
     add("1us-work", all, |load| load.nanos = 1000);
-    add("evict-singly", all, |load| load.eviction_batch = Some(1));
+    add("evict-by-64", all, |load| load.eviction_batch = Some(64));
+    add("evict-by-1", all, |load| load.eviction_batch = Some(1));
     // These do not depend on the table's size, and the first two need long slices.
     if buffers == SIZES[0].1 {
         add("neighbour", all, |load| load.has_neighbour = true);
         add("crowded", 4 * all, |_| ());
-        add("evict", 1, |load| {
-            load.eviction_batch = Some(EVICTION_BATCH)
-        });
+        add("evict", 1, |load| load.eviction_batch = Some(moves::BATCH));
         rows.extend(SMALL_AND_LARGE.map(|shape| tack_elsewhere(Load::new(buffers, 1, shape))));
     }
     rows
