@@ -132,6 +132,17 @@ impl Counted {
     }
 }
 
+/// `Table` unrolls its loops by hand, so its rivals do too.
+#[inline(always)]
+fn unrolled(ids: &[Id], mut step: impl FnMut(Id)) {
+    let fours = ids.chunks_exact(4);
+    let rest = fours.remainder();
+    for four in fours {
+        (0..4).for_each(|index| step(four[index]));
+    }
+    rest.iter().copied().for_each(step);
+}
+
 /// Pin counts in an array under one mutex, which a launch locks once and its tack once.
 pub struct OneMutex(CachePadded<Mutex<Vec<Counted>>>);
 
@@ -149,17 +160,17 @@ impl Pins for OneMutex {
     fn pin<'a>(&self, keys: &'a [Id], launch: &mut &'a [Id]) -> u64 {
         *launch = keys;
         let counts = &mut self.0.lock()[..];
-        keys.iter()
-            .map(|&id| counts[id.index as usize].pin(id))
-            .sum()
+        let mut sum = 0;
+        unrolled(keys, |id| sum += counts[id.index as usize].pin(id));
+        sum
     }
 
     #[inline]
     fn tack(&self, launch: &mut &[Id]) {
         let counts = &mut self.0.lock()[..];
-        for id in std::mem::take(launch) {
-            counts[id.index as usize].pins -= 1;
-        }
+        unrolled(std::mem::take(launch), |id| {
+            counts[id.index as usize].pins -= 1
+        });
     }
 
     fn evict(&self, keys: &[Id]) -> usize {
@@ -194,9 +205,9 @@ impl Sharded {
         for (shard, group) in self.0.iter().zip(&launch.many) {
             if !group.is_empty() {
                 let counts = &mut shard.lock()[..];
-                for &id in group {
-                    visit(&mut counts[id.index as usize / SHARDS], id);
-                }
+                unrolled(group, |id| {
+                    visit(&mut counts[id.index as usize / SHARDS], id)
+                });
             }
         }
     }
