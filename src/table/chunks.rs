@@ -6,26 +6,43 @@ use crate::sys::{AtomicPtr, AtomicU64, Lock, LockGuard};
 
 /// It grows by chunks of `N` elements.
 pub(super) struct Chunks<E, const N: usize> {
-    directory: Pointers<[E; N]>,
+    directory: Pointers<Chunk<E, N>>,
     /// How many chunks the directory has.
     count: AtomicU64,
     /// Its holder is the directory's writer.
     growing: Lock<()>,
 }
 
+/// Aligned to a cache line. From the allocator's 16 bytes, every other slot of 32 would lie in two.
+#[repr(C, align(64))]
+struct Chunk<E, const N: usize>([E; N]);
+
+impl<E, const N: usize> Chunk<E, N> {
+    /// Fills it where it lies, since it may be too large for the stack.
+    fn new(make: impl Fn() -> E) -> Box<Self> {
+        let mut chunk = Box::<Self>::new_uninit();
+        let elements = chunk.as_mut_ptr().cast::<E>();
+        // SAFETY: a chunk begins with its `N` elements, and has nothing else. Each is written.
+        unsafe {
+            (0..N).for_each(|index| elements.add(index).write(make()));
+            chunk.assume_init()
+        }
+    }
+}
+
 /// The chunks as they were at one moment.
-pub(super) struct View<'a, E, const N: usize>(&'a [AtomicPtr<[E; N]>]);
+pub(super) struct View<'a, E, const N: usize>(&'a [AtomicPtr<Chunk<E, N>>]);
 
 impl<'a, E: 'a, const N: usize> View<'a, E, N> {
     #[inline]
-    fn chunk(pointer: &AtomicPtr<[E; N]>) -> &'a [E; N] {
+    fn chunk(pointer: &AtomicPtr<Chunk<E, N>>) -> &'a [E; N] {
         // SAFETY: the count that made this view was stored after the pointer, so Relaxed will do,
         // and a chunk lives as long as its `Chunks`.
         unsafe {
             let chunk = pointer.load(Relaxed);
             // Or every lookup would test it, to tell `Some` from `None`.
             core::hint::assert_unchecked(!chunk.is_null());
-            &*chunk
+            &(*chunk).0
         }
     }
 
@@ -83,13 +100,12 @@ impl<E, const N: usize> Chunks<E, N> {
     }
 
     fn push_under(&self, _growing: &LockGuard<'_, ()>, make: impl Fn() -> E) -> &[E; N] {
-        // By way of a slice, since a chunk may be too large for the stack.
-        let chunk: Box<[E]> = (0..N).map(|_| make()).collect();
+        let chunk = Chunk::new(make);
         // Relaxed: the lock orders it.
         let count = self.count.load(Relaxed) as usize;
         // SAFETY: the lock is held.
         let pointer = &unsafe { self.directory.reserve(count, count + 1) }[count];
-        pointer.store(Box::into_raw(chunk).cast(), Relaxed);
+        pointer.store(Box::into_raw(chunk), Relaxed);
         // Release: pairs with the Acquire in `view`.
         self.count.store(count as u64 + 1, Release);
         View::chunk(pointer)
@@ -99,7 +115,7 @@ impl<E, const N: usize> Chunks<E, N> {
 impl<E, const N: usize> Drop for Chunks<E, N> {
     fn drop(&mut self) {
         for pointer in self.view().0 {
-            // SAFETY: each chunk came from a box of `N` elements, and no view is left.
+            // SAFETY: each chunk came from a box, and no view is left.
             drop(unsafe { Box::from_raw(pointer.load(Relaxed)) });
         }
     }
