@@ -186,22 +186,27 @@ impl<T> Record<T> {
     }
 
     /// The slots of the live lease that are `wanted`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn hits(&self, wanted: &Wanted) -> impl Iterator<Item = Hit> {
         // Acquire: pairs with the Release in `publish`.
         let may_hit = self.summary.load(Acquire) & wanted.summary() != 0;
         let live = may_hit.then(|| self.live()).flatten();
         let (tenancy, slots) = live.unwrap_or((Tenancy(0), &[]));
-        let may_be_wanted = wanted.sieve();
-        let addresses = slots.iter().map(address_in).enumerate();
-        let sifted = addresses.filter(move |&(_, address)| may_be_wanted(address));
-        sifted.filter_map(move |(position, address)| {
-            Some(Hit {
-                tenancy,
-                position,
-                address,
-                index: wanted.index_of(address)?,
-            })
+        let mut from = 0;
+        core::iter::from_fn(move || {
+            while from < slots.len() {
+                let (position, address) = sift(slots, from, wanted)?;
+                from = position + 1;
+                if let Some(index) = wanted.index_of(address) {
+                    return Some(Hit {
+                        tenancy,
+                        position,
+                        address,
+                        index,
+                    });
+                }
+            }
+            None
         })
     }
 
@@ -226,6 +231,27 @@ impl<T> Record<T> {
     pub(super) fn name_in_ledger(&self) -> &AtomicU64 {
         &self.closed
     }
+}
+
+/// The position and address of the first of `slots`, from `from` on, that may be `wanted`.
+///
+/// A scan spends its time here. Out of line its loop has the registers to itself, and the loop over the
+/// records stays small. It is unrolled because the compiler does not do that to one that may stop early.
+#[inline(never)]
+fn sift<T>(slots: &[AtomicPtr<Slot<T>>], from: usize, wanted: &Wanted) -> Option<(usize, usize)> {
+    const UNROLLED: usize = 4;
+    let (may_be_wanted, mut position) = (wanted.sieve(), from);
+    let mut first_of = |group: &[_]| {
+        for address in group.iter().map(address_in) {
+            if may_be_wanted(address) {
+                return Some((position, address));
+            }
+            position += 1;
+        }
+        None
+    };
+    let mut groups = slots[from..].chunks_exact(UNROLLED);
+    (groups.find_map(&mut first_of)).or_else(|| first_of(groups.remainder()))
 }
 
 #[inline]

@@ -36,8 +36,11 @@ impl<T> Shared<T> {
     #[inline]
     pub(super) fn look_for(&self, wanted: &Wanted, mut found: impl FnMut(usize)) {
         if wanted.summary() != 0 {
-            let records = self.records.view().iter();
-            records.for_each(|record| record.hits(wanted).for_each(|hit| found(hit.index)));
+            for record in self.records.view().iter() {
+                for hit in record.hits(wanted) {
+                    found(hit.index);
+                }
+            }
         }
     }
 

@@ -73,8 +73,7 @@ impl Wanted {
         self.summary
     }
 
-    /// Cold, to keep it out of a scan's loop.
-    #[cold]
+    #[inline]
     pub(super) fn index_of(&self, address: usize) -> Option<usize> {
         match &self.slots {
             Slots::Few(_, pairs, len) => find(&pairs[..*len], address),
