@@ -120,8 +120,9 @@ impl<T> Lease<T> {
         let slots = record.home.slots.view();
         let mut summary = if kept == 0 { 0 } else { record.summary() };
         try_each(keys, added, |key, room| {
-            let slot = slots.get(key.index() as usize);
-            record::put(room, slot.ok_or(Refused::Retired)?);
+            let slot = slots.get(key.index() as usize).ok_or(Refused::Retired)?;
+            slot.prefetch();
+            record::put(room, slot);
             summary |= key.summary();
             Ok(())
         })?;

@@ -49,6 +49,17 @@ impl<T> Slot<T> {
         core::ptr::from_ref(self).addr()
     }
 
+    /// Starts to fetch the slot into the cache, which a load after a fence could not do until then.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        #[cfg(all(target_arch = "x86_64", target_feature = "sse", not(miri)))]
+        // SAFETY: the target has SSE, and a prefetch accesses nothing.
+        unsafe {
+            use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(core::ptr::from_ref(&self.gate).cast());
+        }
+    }
+
     #[inline]
     pub(super) fn generation(&self) -> u32 {
         self.generation.load(Relaxed)
