@@ -1,6 +1,6 @@
 //! Threads that launch, as an allocator's callers do.
 
-use crate::pins::{Guards, OneMutex, Pins, Place, Sharded};
+use crate::pins::{Guards, OneMutex, Pins, Place, Prefetching, Sharded};
 use crate::versus::{self, Contender, Slice};
 use std::hint::black_box;
 use std::sync::mpsc::{self, TryRecvError, TrySendError};
@@ -58,12 +58,14 @@ impl Load {
 
     /// `Table`, the one mutex, and the other rivals.
     pub fn contenders(self) -> Vec<Contender> {
-        vec![
-            self.contender::<Table<Place>>(),
+        let mut all = vec![self.contender::<Table<Place>>()];
+        all.extend(self.is_scattered.then(|| self.contender::<Prefetching>()));
+        all.extend([
             self.contender::<OneMutex>(),
             self.contender::<Sharded>(),
             self.contender::<Guards>(),
-        ]
+        ]);
+        all
     }
 
     pub fn contender<P: Pins>(self) -> Contender {

@@ -76,14 +76,14 @@ fn hard_cases(buffers: usize) -> Vec<Row> {
     };
     add("scattered", 1, |load| load.is_scattered = true);
     add("scattered", all, |load| load.is_scattered = true);
-    add("1us-work", all, |load| load.nanos = 1000);
-    add("evict-by-64", all, |load| load.eviction_batch = Some(64));
-    add("evict-by-1", all, |load| load.eviction_batch = Some(1));
-    // These do not depend on the table's size, and the first two need long slices.
+    // The rest hardly depend on the table's size.
     if buffers == SIZES[0].1 {
+        add("1us-work", all, |load| load.nanos = 1000);
         add("neighbour", all, |load| load.has_neighbour = true);
         add("crowded", 4 * all, |_| ());
         add("evict", 1, |load| load.eviction_batch = Some(moves::BATCH));
+        add("evict-by-64", all, |load| load.eviction_batch = Some(64));
+        add("evict-by-1", all, |load| load.eviction_batch = Some(1));
         rows.extend(SMALL_AND_LARGE.map(|shape| tack_elsewhere(Load::new(buffers, 1, shape))));
     }
     rows

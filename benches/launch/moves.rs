@@ -50,8 +50,10 @@ fn gate_toe() -> Contender {
     Contender::new("Gate toe", move || Slice::alone(|| drop(gate.toe())))
 }
 
-fn relocate_under_still_leases(buffers: usize) -> Contender {
+/// The table has once had a `burst` of leases in flight, whose records it keeps.
+fn relocate_under_still_leases(buffers: usize, burst: usize) -> Contender {
     let shuffled = Shuffled::new(buffers);
+    drop(Vec::from_iter(shuffled.leases(4).take(burst)));
     let leases: Vec<_> = shuffled.leases(4).take(64).collect();
     Contender::new("relocate", move || {
         black_box(&leases);
@@ -137,7 +139,7 @@ fn lives(buffers: usize) -> Vec<Contender> {
 }
 
 pub fn rows(buffers: usize) -> Vec<Row> {
-    let still = move || vec![relocate_under_still_leases(buffers), gate_toe()];
+    let still = move || vec![relocate_under_still_leases(buffers, 0), gate_toe()];
     let mut rows = vec![Row::timed(
         "relocate/still",
         Target::Cost(Some(30.0)),
@@ -147,6 +149,12 @@ pub fn rows(buffers: usize) -> Vec<Row> {
         let live = move || vec![relocate_under_live_leases(buffers, nanos), gate_toe()];
         rows.push(Row::timed(name, Target::Cost(None), live));
     }
+    let after_burst = move || vec![relocate_under_still_leases(buffers, 10_000), gate_toe()];
+    rows.push(Row::timed(
+        "relocate/after-10000-leases",
+        Target::Cost(None),
+        after_burst,
+    ));
     for len in [4, 1000] {
         let whole = move || scan("100,000", buffers, BATCH, (100_000, len));
         // Ten times the keys in flight may cost ten times as much, and half again for cache misses.

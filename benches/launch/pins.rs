@@ -1,4 +1,4 @@
-//! The contenders: four ways to keep a launch's buffers in place.
+//! The contenders: several ways to keep a launch's buffers in place.
 //!
 //! The rivals get every advantage that an allocator could give them. They never allocate, they borrow
 //! a launch's keys until its tack where `Table` copies them, and those with a mutex evict in the one
@@ -179,6 +179,53 @@ impl Pins for OneMutex {
             .iter()
             .filter(|&&id| counts[id.index as usize].evict(id));
         evicted.count()
+    }
+}
+
+/// The same for keys that miss the cache. It prefetches their counts, and before it takes the lock.
+pub struct Prefetching {
+    counts: OneMutex,
+    /// Where they begin. The array never grows.
+    address: usize,
+}
+
+impl Pins for Prefetching {
+    const NAME: &'static str = "prefetching mutex";
+    type Key = Id;
+    type Launch<'a> = &'a [Id];
+
+    fn new(buffers: usize) -> (Self, Vec<Id>) {
+        let (counts, ids) = OneMutex::new(buffers);
+        let address = counts.0.lock().as_ptr().addr();
+        (Self { counts, address }, ids)
+    }
+
+    #[inline]
+    fn pin<'a>(&self, keys: &'a [Id], launch: &mut &'a [Id]) -> u64 {
+        unrolled(keys, |id| {
+            prefetch(self.address + id.index as usize * size_of::<Counted>())
+        });
+        self.counts.pin(keys, launch)
+    }
+
+    #[inline]
+    fn tack(&self, launch: &mut &[Id]) {
+        self.counts.tack(launch);
+    }
+
+    fn evict(&self, keys: &[Id]) -> usize {
+        self.counts.evict(keys)
+    }
+}
+
+/// Only where `Table` does it.
+#[inline(always)]
+fn prefetch(_address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the target has SSE, and a prefetch accesses nothing.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(_address));
     }
 }
 

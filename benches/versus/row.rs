@@ -171,7 +171,7 @@ impl Cells {
             others,
         } = self;
         println!(
-            "| {name:width$} | {ours:>13} | {rival:>22} | {ratio:>5} | {spread:>12} | {target:>11} \
+            "| {name:width$} | {ours:>13} | {rival:>26} | {ratio:>5} | {spread:>12} | {target:>11} \
              | {verdict:6} | {others} |"
         );
     }
