@@ -70,22 +70,38 @@ impl Gate {
         alarm: Option<&Alarm>,
         site: Site,
     ) -> Entered<'_, K> {
+        if let Patience::Task = patience {
+            return self.enter_as_task(kind, alarm, site).await;
+        }
         match self.try_enter(kind, site) {
             Err(Refused::WouldBlock) if patience.may_wait() => {}
             settled => return settled,
         }
-        let request = kind.into();
-        if let Patience::Task = patience {
-            let goal = Entering {
-                gate: self,
-                request,
-                may_yield: false,
-                waiting: Waiting::task(&self.word, request.mode(), site),
-            };
-            waiter::poll(goal, alarm).await?;
-        } else {
-            self.block(request, Stage::Arriving, patience, alarm, site)?;
+        self.block(kind.into(), Stage::Arriving, patience, alarm, site)?;
+        Ok(self.entry(kind, site))
+    }
+
+    /// [`enter_async`](Self::enter_async) for a caller that is always a task. Copying a patience into
+    /// the future and out again would cost an uncontended call a fifth more.
+    #[cfg(feature = "std")]
+    pub(crate) async fn enter_as_task<K: Wanted>(
+        &self,
+        kind: K,
+        alarm: Option<&Alarm>,
+        site: Site,
+    ) -> Entered<'_, K> {
+        match self.try_enter(kind, site) {
+            Err(Refused::WouldBlock) => {}
+            settled => return settled,
         }
+        let request = kind.into();
+        let goal = Entering {
+            gate: self,
+            request,
+            may_yield: false,
+            waiting: Waiting::task(&self.word, request.mode(), site),
+        };
+        waiter::poll(goal, alarm).await?;
         Ok(self.entry(kind, site))
     }
 

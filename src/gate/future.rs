@@ -2,7 +2,6 @@
 
 use super::{AsTick, AsToe, Exclusive, Gate, Tick, expect_entry};
 use crate::ledger::Site;
-use crate::waiter::Patience;
 
 /// Calls for async code, on any runtime.
 ///
@@ -32,7 +31,7 @@ impl Gate {
     pub fn tick_async(&self) -> impl Future<Output = Tick<'_>> + Send {
         let site = Site::caller();
         async move {
-            let entered = self.enter_async(AsTick, Patience::Task, None, site);
+            let entered = self.enter_as_task(AsTick, None, site);
             Tick(expect_entry(entered.await))
         }
     }
@@ -42,7 +41,7 @@ impl Gate {
     pub fn exclusive_async(&self) -> impl Future<Output = Exclusive<'_>> + Send {
         let site = Site::caller();
         async move {
-            let entered = self.enter_async(AsToe, Patience::Task, None, site);
+            let entered = self.enter_as_task(AsToe, None, site);
             Exclusive(expect_entry(entered.await))
         }
     }

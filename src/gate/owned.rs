@@ -2,7 +2,6 @@
 
 use super::{AsSchedule, AsTick, AsToe, Door, Entry, Exclusive, Gate, Tick, expect_entry};
 use crate::ledger::Site;
-use crate::waiter::Patience;
 use core::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -71,7 +70,7 @@ impl Gate {
     pub fn tick_owned_async(self: &Arc<Self>) -> impl Future<Output = OwnedTick> + Send + use<> {
         let (gate, site) = (Arc::clone(self), Site::caller());
         async move {
-            let entered = gate.enter_async(AsTick, Patience::Task, None, site);
+            let entered = gate.enter_as_task(AsTick, None, site);
             gate.own_tick(Tick(expect_entry(entered.await)))
         }
     }
@@ -115,7 +114,7 @@ impl Gate {
     ) -> impl Future<Output = OwnedExclusive> + Send + use<> {
         let (gate, site) = (Arc::clone(self), Site::caller());
         async move {
-            let entered = gate.enter_async(AsToe, Patience::Task, None, site);
+            let entered = gate.enter_as_task(AsToe, None, site);
             gate.own_toe(Exclusive(expect_entry(entered.await)))
         }
     }

@@ -88,7 +88,7 @@ impl<T: Copy + Send + Sync + 'static> Relocatable<T> {
     pub fn tick_async(&self) -> impl Future<Output = Result<InUse<T>, Refused>> + Send + use<T> {
         let (this, site) = (self.clone(), Site::caller());
         async move {
-            let entered = this.0.gate.enter_async(AsTick, Patience::Task, None, site);
+            let entered = this.0.gate.enter_as_task(AsTick, None, site);
             Ok(InUse(this.0.guard(entered.await?)))
         }
     }
@@ -131,7 +131,7 @@ impl<T: Copy + Send + Sync + 'static> Relocatable<T> {
     ) -> impl Future<Output = Result<Moving<T>, Refused>> + Send + use<T> {
         let (this, site) = (self.clone(), Site::caller());
         async move {
-            let entered = this.0.gate.enter_async(AsToe, Patience::Task, None, site);
+            let entered = this.0.gate.enter_as_task(AsToe, None, site);
             Ok(Moving(this.0.guard(entered.await?)))
         }
     }
