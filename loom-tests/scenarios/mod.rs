@@ -25,7 +25,7 @@ mod line;
 mod locks;
 mod owned;
 mod owners;
-mod retired_sets;
+mod retired_members;
 mod retirement;
 mod sets;
 mod shipped_sys;
@@ -49,7 +49,7 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
         owned::suite(),
         conditions::suite(),
         condvar::suite(),
-        retired_sets::suite(),
+        retired_members::suite(),
         retirement::suite(),
         generated::suite(options),
         futures::suite(),

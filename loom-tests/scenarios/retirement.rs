@@ -1,5 +1,5 @@
 //! `Relocatable`: moves, and retirement against every other call. `epoch` has `peek`, and
-//! `retired_sets` the sets of several.
+//! `retired_members` the sets of several.
 
 use super::buffer::{Data, assert_queue_is_empty};
 use super::table::{Fixture, Operation, Rows, choices, name_of, race, rows};

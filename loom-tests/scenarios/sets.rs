@@ -1,4 +1,4 @@
-//! Sets of two gates. Sets of `Relocatable`s are in `retirement` and `retired_sets`.
+//! Sets of two gates. Sets of `Relocatable`s are in `retirement` and `retired_members`.
 
 use super::buffer::{Buffer, if_entered, under};
 use super::table::{self, Fixture, Operation};

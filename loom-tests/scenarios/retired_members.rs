@@ -57,7 +57,7 @@ pub(super) fn suite() -> Suite {
         ]);
     }
     let all = all.into_iter().map(Scenario::with_large_stack);
-    Suite::new("retired sets", all)
+    Suite::new("retired members", all)
 }
 
 /// Sorted, so that a set takes them in the same order in every execution.
