@@ -71,7 +71,12 @@ impl Room {
 }
 
 pub(super) fn suite() -> Suite {
-    let mut all = vec![Scenario::new("nobody notifies", nobody_notifies)];
+    let mut all = vec![
+        Scenario::new("nobody notifies", nobody_notifies),
+        Scenario::new("each has a line of its own", two_condvars)
+            .bound(2)
+            .reaches("1:woken"),
+    ];
     for (how, keeps_mutex) in [("under the mutex", true), ("after it", false)] {
         let one = |timeout| move || notify_one(keeps_mutex, timeout);
         let both = move || notify_all(keeps_mutex);
@@ -105,6 +110,21 @@ fn nobody_notifies() {
     assert!(!room.wait(1, Some(Duration::ZERO)) && !room.wait(2, Some(SHORT)));
     assert_eq!(sys::now(), start + SHORT);
     room.check();
+}
+
+/// A notification of the second does not reach the waiter on the first.
+fn two_condvars() {
+    let [first, second] = &[Room::default(), Room::default()];
+    model::scope(|scope| {
+        scope.spawn(|| _ = first.wait(1, None));
+        scope.spawn(|| {
+            // Its visits would find the other waiter, if they shared a line.
+            assert!(!second.wait(2, Some(SHORT)) && !second.condvar.notify_one());
+            first.close(true, Condvar::notify_one);
+        });
+    });
+    first.check();
+    second.check();
 }
 
 /// The notifier and the waiter agree on whether it was woken.

@@ -1,13 +1,17 @@
-//! The end of a `Relocatable`: its last handles and guards go at once, and one of them frees it.
+//! A `Relocatable`'s handles and guards: what they show, and who frees it when the last go at once.
 
 use super::buffer::{Data, assert_queue_is_empty};
 use super::task::{Task, poll_and_drop};
 use crate::mode::Mode::{self, Tick, Toe};
 use crate::model::{self, note};
-use crate::relocatable::{InUse, Relocatable};
+use crate::refused::Refused;
+use crate::relocatable::{InUse, Moving, Relocatable};
 use crate::runner::{Scenario, Suite};
 use crate::set::Set;
+use crate::sys::SHORT;
 use std::cell::Cell;
+use std::fmt::Debug;
+use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 
 type Handle = Relocatable<u32>;
@@ -78,7 +82,11 @@ const KEEPERS: [Keeper; 10] = [
 ];
 
 pub(super) fn suite() -> Suite {
-    let mut all = vec![Scenario::new("a forgotten set keeps nothing", forget_a_set)];
+    let mut all = vec![
+        Scenario::new("they show the buffer as it is", queries),
+        Scenario::new("they are equal if their buffer is", identity),
+        Scenario::new("a forgotten set keeps nothing", forget_a_set),
+    ];
     for (index, &first) in KEEPERS.iter().enumerate() {
         for &second in &KEEPERS[index..] {
             let both = first.holds.zip(second.holds);
@@ -150,4 +158,48 @@ fn forget_a_set() {
     assert!(!is_freed.get(), "a guard is left");
     drop(in_use);
     assert!(is_freed.get(), "the buffer is leaked");
+}
+
+fn queries() {
+    let handle = Handle::new(7);
+    let shows = |value: &dyn Debug, part| assert!(format!("{value:?}").contains(part), "{value:?}");
+    assert!(handle.is_toe_available() && !handle.is_retired());
+    shows(&handle.schedule_toe(), "scheduled: true");
+
+    let mut moving = handle.relocate().unwrap();
+    assert_eq!((moving.commit(8), moving.commit(9)), (7, 8));
+    assert_eq!(
+        (handle.peek(), Moving::generation(&moving)),
+        (Some((9, 2)), 2)
+    );
+    assert_eq!(handle.try_tick().err(), Some(Refused::WouldBlock));
+    assert_eq!(handle.try_tick_for(SHORT).err(), Some(Refused::TimedOut));
+    assert_eq!(
+        (handle.is_toe_available(), handle.waiting_ticks()),
+        (false, 0)
+    );
+    let mut future = Box::pin(handle.tick_async());
+    assert!(Task::new().poll(future.as_mut()).is_pending());
+    assert_eq!((handle.ticks(), handle.waiting_ticks()), (0, 1));
+    shows(&moving, "Moving(9)");
+    drop(future);
+
+    // SAFETY: the pointer is taken back once, as what it was.
+    let in_use = unsafe { InUse::<u32>::from_raw(moving.downgrade().into_raw()) };
+    let set = Set::ticks([&handle]).acquire().unwrap().into_owned();
+    assert_eq!((InUse::generation(&in_use), set.generation(0)), (2, 2));
+    shows(&in_use, "InUse(9)");
+    shows(&handle, "place: 9, generation: 2");
+    drop((in_use, set));
+
+    handle.retire(drop).unwrap();
+    assert_eq!((handle.peek(), handle.is_toe_available()), (None, false));
+}
+
+fn identity() {
+    let (one, other, hasher) = (Handle::new(0), Handle::new(0), RandomState::new());
+    let clone = one.clone();
+    assert!(one == clone && one != other && (one < other) != (other < one));
+    assert_eq!(hasher.hash_one(&one), hasher.hash_one(&clone));
+    assert_ne!(hasher.hash_one(&one), hasher.hash_one(&other));
 }

@@ -71,7 +71,12 @@ static SETS: &[Row] = &[
 ];
 
 pub(super) fn suite() -> Suite {
-    let mut all: Vec<_> = table::pairs(SETS).map(|pair| pair.bound(3)).collect();
+    let mut all = vec![
+        Scenario::new("async sets behind two movers", behind_two_movers),
+        Scenario::new("a set names the member that refused", name_the_member),
+        Scenario::new("a set meets its thread's own toe", meet_own_toe),
+    ];
+    all.extend(table::pairs(SETS).map(|pair| pair.bound(3)));
     for (how, tick_both) in TICK_BOTH {
         let name = format!("ticks in opposite orders, {how}");
         let scenario = Scenario::new(name, move || opposite_orders(tick_both)).sampled(1000);
@@ -86,11 +91,6 @@ pub(super) fn suite() -> Suite {
             all.push(Scenario::new(name, move || drop_after(mode, moves)).bound(2));
         }
     }
-    all.extend([
-        Scenario::new("async sets behind two movers", behind_two_movers),
-        Scenario::new("a set names the member that refused", name_the_member),
-        Scenario::new("a set meets its thread's own toe", meet_own_toe),
-    ]);
     Suite::new("sets", all)
 }
 
@@ -237,7 +237,9 @@ fn name_the_member() {
             .collect();
         assert_eq!(modes, [Toe, Toe, Tick, Toe, Tick, Toe]);
         assert_eq!((idle.ticks(), gates[busy].ticks()), (0, 1));
+        assert!(!acquired.is_empty());
     }
+    assert!(Set::<&Gate>::new().acquire().unwrap().is_empty());
 }
 
 /// A thread would wait for itself. A task may wait, since its thread can go on to end the toe.
