@@ -1,13 +1,13 @@
 //! What each operation costs as the number of live buffers grows: `cargo bench -p allocator`.
 //!
-//! The device does nothing, so only the allocator's own work is timed. A cost of O(n) would grow
-//! tenfold from one column to the next.
+//! In the first table the device does nothing, so only the allocator's own work is timed. A cost of
+//! O(n) would grow tenfold from one column to the next. The second has many threads queue for room.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use allocator::device::{Device, DeviceError, Done, Move, Operand};
-use allocator::{Allocator, Buffer, Layout, Policy};
+use allocator::device::{Device, DeviceError, Done, Host, Move, Operand};
+use allocator::{Allocator, Buffer, Layout, Options, Policy, Rate, Trace, replay};
 
 const LIVE: [usize; 3] = [1_000, 10_000, 100_000];
 
@@ -91,10 +91,14 @@ fn allocate(allocator: &Allocator, units: u64) -> Buffer {
 
 /// Prints the time of `work`, divided by the count that it returns.
 fn row(name: &str, policy: Policy, work: fn(&mut Fragmented) -> usize) {
+    row_in(name, |live, seed| Fragmented::new(live, seed, policy), work);
+}
+
+fn row_in<T>(name: &str, make: impl Fn(usize, u64) -> T, work: fn(&mut T) -> usize) {
     print!("{name:<34}");
     for live in LIVE {
         let time = |seed| {
-            let mut arena = Fragmented::new(live, seed, policy);
+            let mut arena = make(live, seed);
             let start = Instant::now();
             let count = work(&mut arena);
             start.elapsed() / count as u32
@@ -102,6 +106,38 @@ fn row(name: &str, policy: Policy, work: fn(&mut Fragmented) -> usize) {
         let mut times: Vec<Duration> = (0..REPEATS).map(time).collect();
         times.sort();
         print!("{:>10}", times[times.len() / 2].as_nanos());
+    }
+    println!();
+}
+
+/// An arena full of buffers of one unit, whose ages have nothing to do with their addresses.
+fn full_of_mixed_ages(live: usize, seed: u64, policy: Policy) -> (Allocator, usize) {
+    let allocator = Allocator::new(Arc::new(NoDevice(live as u64 * UNIT)), policy);
+    let mut all: Vec<_> = (0..live).map(|_| allocate(&allocator, 1)).collect();
+    fastrand::Rng::with_seed(seed).shuffle(&mut all);
+    all.chunks(1)
+        .for_each(|it| drop(allocator.lease(it).unwrap()));
+    (allocator, live)
+}
+
+/// Prints the launches a second of an arena that has a quarter of the room that its threads want.
+fn queueing_for_room() {
+    const THREADS: [usize; 3] = [4, 16, 64];
+    print!("\n{:<34}", "launches a second, with threads:");
+    THREADS.iter().for_each(|threads| print!("{threads:>10}"));
+    print!("\n{:<34}", "queue for room, on the host device");
+    let trace = Trace::generate(64, 0);
+    for threads in THREADS {
+        let mut options = Options {
+            threads,
+            rate: Some(Rate::Max),
+            ..Options::default()
+        };
+        options.policy.spill = true;
+        let device = Host::new(trace.peak_bytes() / 4, 0).unwrap();
+        let report = replay(&trace, Arc::new(device), options, |_| {});
+        assert_eq!(report.failure(), None);
+        print!("{:>10.0}", report.launch_rate());
     }
     println!();
 }
@@ -128,6 +164,7 @@ fn main() {
         for buffer in it.live.drain(it.live.len() - OPERATIONS..) {
             it.allocator.free(&buffer).unwrap();
         }
+        it.allocator.drain().unwrap();
         OPERATIONS
     });
     row("launch on three operands", compact, |it| {
@@ -156,4 +193,14 @@ fn main() {
         allocate(&it.allocator, it.allocator.free_bytes() / UNIT);
         it.allocator.stats().spills as usize
     });
+    let mixed = |live, seed| full_of_mixed_ages(live, seed, evict);
+    row_in(
+        "evict mixed ages, per eviction",
+        mixed,
+        |(allocator, live)| {
+            (0..*live / 16).for_each(|_| _ = allocate(allocator, 16));
+            allocator.stats().spills as usize
+        },
+    );
+    queueing_for_room();
 }

@@ -1,8 +1,8 @@
 //! A moving allocator built on `ticktacktoe`, and a replayer that tries to break it.
 //!
-//! [`Allocator`] hands out parts of one fixed arena. Each [`Buffer`] has a gate: launches hold
-//! ticks on their operands until the [device] has finished, and the allocator takes a toe to move
-//! or evict one. [`replay()`] drives it with a [`Trace`] and checks every byte.
+//! [`Allocator`] hands out parts of one fixed arena, and keeps each [`Buffer`]'s place in a `Table`.
+//! A launch holds ticks on its operands until the [device] has finished, and the allocator takes a
+//! toe to move or evict one. [`replay()`] drives it with a [`Trace`] and checks every byte.
 //!
 //! To learn the design, read `allocator/` in this order: `buffer.rs`, `mod.rs`, `lease.rs`,
 //! `room.rs`, `moves.rs`. The other files there are bookkeeping that any allocator has.
@@ -37,7 +37,9 @@ mod pattern;
 mod replay;
 mod trace;
 
-pub use allocator::{Allocator, Buffer, History, Lease, Leased, Locking, Policy, Stats, Stay};
+pub use allocator::{
+    Allocator, Buffer, Effort, History, Lease, Leased, Locking, Policy, Stats, Stay,
+};
 pub use capacity::Capacity;
 pub use error::{Error, OutOfMemory};
 pub use fence::Fence;

@@ -3,27 +3,35 @@
 //! Every byte is in a hole, in a resident buffer, or in a [`Claim`]. A thread claims the part that
 //! it wants to rearrange, unlocks the books while it copies, and then settles the claim.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Buffer, History, Holes, Place, Stats};
+use ticktacktoe::{Condvar, Key, Table};
+
+use super::{Buffer, Effort, History, Holes, Place, Stats};
 use crate::{Error, Layout, OutOfMemory};
 
 #[derive(Debug)]
 pub(super) struct Books {
+    places: Table<Place>,
     pub capacity: u64,
     pub holes: Holes,
     /// By offset, each with its key in `by_age`.
     residents: BTreeMap<u64, (Buffer, Age)>,
-    /// Launches do not lock the books, so a key may be older than its buffer's last use.
-    by_age: BTreeMap<Age, Buffer>,
+    /// Their offsets. Launches do not lock the books, so a key may be older than the last use.
+    by_age: BTreeMap<Age, u64>,
     open_claims: usize,
     /// Buffers that have been freed and not yet reaped.
-    pub retiring: usize,
-    /// The ages of the requests that wait for room.
-    pub waiting: BTreeSet<u64>,
+    pub retiring: HashSet<Key>,
+    /// Counts the times that bytes may have come back, to tell a request when to plan again.
+    pub changes: u64,
+    /// The requests that wait for room, by age, each with what tells it that it is the oldest.
+    pub waiting: BTreeMap<u64, Arc<Condvar>>,
     pub stats: Stats,
+    pub effort: Cell<Effort>,
     pub history: Option<History>,
 }
 
@@ -49,7 +57,7 @@ pub(super) struct Claimed {
     pub buffer: Buffer,
     /// Its offset when it was claimed, if it was in the arena.
     was: Option<u64>,
-    is: Place,
+    pub is: Place,
 }
 
 impl Claim {
@@ -77,15 +85,18 @@ impl Claim {
 }
 
 impl Books {
-    pub fn new(capacity: u64, keep_history: bool) -> Self {
+    pub fn new(places: Table<Place>, capacity: u64, keep_history: bool) -> Self {
         Self {
+            places,
             capacity,
             holes: Holes::new(capacity),
             residents: BTreeMap::new(),
             by_age: BTreeMap::new(),
             open_claims: 0,
-            retiring: 0,
-            waiting: BTreeSet::new(),
+            retiring: HashSet::new(),
+            changes: 0,
+            waiting: BTreeMap::new(),
+            effort: Cell::default(),
             stats: Stats::default(),
             history: keep_history.then(History::default),
         }
@@ -93,11 +104,28 @@ impl Books {
 
     /// Whether nothing is under way that will give bytes back.
     pub fn is_settled(&self) -> bool {
-        self.open_claims == 0 && self.retiring == 0
+        self.open_claims == 0 && self.retiring.is_empty()
+    }
+
+    /// Whether `buffer` has been freed and reaped, so that its bytes may be overwritten.
+    pub fn is_gone(&self, buffer: &Buffer) -> bool {
+        !self.places.contains(buffer.key()) && !self.retiring.contains(&buffer.key())
+    }
+
+    /// For each of `buffers`, whether it was held or freed a moment ago. It costs one scan.
+    pub fn busy<'a>(&self, buffers: impl Iterator<Item = &'a Buffer>) -> Vec<bool> {
+        self.places.busy(&Vec::from_iter(buffers.map(Buffer::key)))
+    }
+
+    pub fn count(&self, step: fn(&mut Effort) -> &mut u64) {
+        let mut effort = self.effort.get();
+        *step(&mut effort) += 1;
+        self.effort.set(effort);
     }
 
     /// The block that holds `offset`. `None` if that is claimed, or past the end.
     pub fn block_at(&self, offset: u64) -> Option<Block<'_>> {
+        self.count(|it| &mut it.lookups);
         let resident = self.residents.range(..=offset).next_back();
         let resident = resident.map(|(&start, (buffer, _))| Block {
             range: start..start + buffer.size(),
@@ -110,21 +138,37 @@ impl Books {
         })
     }
 
-    /// The coldest resident that is warmer than `after`, or the coldest of all.
-    pub fn next_coldest(&mut self, after: Option<Age>) -> Option<(Age, Buffer)> {
+    /// Up to `each_way` residents below `offset`, and as many from there up.
+    pub fn residents_near(
+        &self,
+        offset: u64,
+        each_way: usize,
+    ) -> impl Iterator<Item = &Buffer> + Clone {
+        let below = self.residents.range(..offset).rev().take(each_way);
+        let above = self.residents.range(offset..).take(each_way);
+        below.chain(above).map(|(_, (buffer, _))| buffer)
+    }
+
+    /// The offset and handle of the coldest resident that is warmer than `after`, which it advances.
+    pub fn next_coldest(&mut self, after: &mut Option<Age>) -> Option<(u64, Buffer)> {
         let from = after.map_or(Unbounded, Excluded);
         loop {
-            let (&age, buffer) = self.by_age.range((from, Unbounded)).next()?;
-            let buffer = buffer.clone();
-            match buffer.peek_offset() {
-                // Used since it was filed. Each launch pays for at most one refiling.
-                Some(offset) if buffer.last_used() > age.0 => {
-                    self.remove(offset);
-                    self.insert(offset, buffer);
-                }
-                _ => return Some((age, buffer)),
+            self.count(|it| &mut it.lookups);
+            let (&age, &offset) = self.by_age.range((from, Unbounded)).next()?;
+            let (buffer, _) = &self.residents[&offset];
+            if buffer.last_used() == age.0 {
+                *after = Some(age);
+                return Some((offset, buffer.clone()));
             }
+            // Used since it was filed. Each launch pays for at most one refiling.
+            let buffer = self.remove(offset);
+            self.insert(offset, buffer);
         }
+    }
+
+    /// The last use of the resident that is filed as the warmest.
+    pub fn latest_use(&self) -> u64 {
+        self.by_age.last_key_value().map_or(0, |(age, _)| age.0)
     }
 
     /// Claims `window`, and the whole of every buffer that overlaps it. No part may be claimed yet.
@@ -169,9 +213,8 @@ impl Books {
             self.holes.release(range);
         }
         for Claimed { buffer, was, is } in claim.buffers {
-            // `gone` passes before the clean-up posts its letter. So either the buffer is left out
-            // here and `reap` does not find it, or it is put back before `reap` looks.
-            let place = Some(is).filter(|_| !buffer.0.gone.has_passed());
+            // `reap` found nothing to take back for a buffer that was in a claim.
+            let place = Some(is).filter(|_| !self.is_gone(&buffer));
             if let Some(history) = &mut self.history {
                 history.record(&buffer, was, place);
             }
@@ -182,23 +225,37 @@ impl Books {
         }
     }
 
-    /// Takes back the bytes of a buffer whose clean-up has run, unless they are in a claim.
-    pub fn reap(&mut self, buffer: &Buffer, place: Place) {
-        self.retiring -= 1;
-        if let Place::Arena(offset) = place
-            && let Some((resident, _)) = self.residents.get(&offset)
-            && resident.id() == buffer.id()
-        {
-            self.remove(offset);
-            self.holes.release(offset..offset + buffer.size());
-            if let Some(history) = &mut self.history {
-                history.record(buffer, Some(offset), None);
+    /// Refuses new launches on `buffer`. It is under the books' lock so that `is_gone` is exact.
+    pub fn retire(&mut self, buffer: &Buffer) -> Result<(), Error> {
+        self.places.retire(buffer.key()).map_err(|_| Error::Freed)?;
+        self.retiring.insert(buffer.key());
+        Ok(())
+    }
+
+    /// Takes back the bytes of the freed buffers that nobody holds, unless they are in a claim.
+    pub fn reap(&mut self) {
+        if self.retiring.is_empty() {
+            return;
+        }
+        for (key, place) in self.places.reap() {
+            self.retiring.remove(&key);
+            self.changes += 1;
+            if let Place::Arena(offset) = place
+                && (self.residents.get(&offset)).is_some_and(|(it, _)| it.key() == key)
+            {
+                let buffer = self.remove(offset);
+                self.holes.release(offset..offset + buffer.size());
+                if let Some(history) = &mut self.history {
+                    history.record(&buffer, Some(offset), None);
+                }
             }
         }
     }
 
     pub fn out_of_memory(&self, layout: Layout) -> Error {
-        let idle = self.by_age.values().filter(|buffer| buffer.is_idle());
+        let residents = self.residents.values().map(|(buffer, _)| buffer);
+        let idle = residents.clone().zip(self.busy(residents));
+        let idle = idle.filter_map(|(buffer, is_busy)| (!is_busy).then_some(buffer));
         let largest_hole = self.holes.largest_first().next();
         Error::from(OutOfMemory {
             requested: layout.size(),
@@ -211,7 +268,7 @@ impl Books {
 
     fn insert(&mut self, offset: u64, buffer: Buffer) {
         let age = (buffer.last_used(), buffer.id());
-        self.by_age.insert(age, buffer.clone());
+        self.by_age.insert(age, offset);
         self.residents.insert(offset, (buffer, age));
     }
 

@@ -1,10 +1,11 @@
-//! A buffer: a gate, a place, and the order of its launches.
+//! A buffer: its key in the table of places, and the order of its launches.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ticktacktoe::{Mutex, Relocatable, State};
+use ticktacktoe::{Key, Mutex, Table};
 
+use super::Allocator;
 use crate::{Fence, Layout};
 
 /// Where a buffer's bytes are.
@@ -25,18 +26,16 @@ pub struct Buffer(pub(super) Arc<Shared>);
 #[derive(Debug)]
 pub(super) struct Shared {
     id: u64,
-    /// The id of the allocator that made it.
+    /// The id of the allocator that made it. A key alone could name a buffer of any table.
     pub allocator: u64,
     layout: Layout,
-    /// A launch holds a tick on this, and a move holds a toe.
-    pub gate: Relocatable<Place>,
+    places: Table<Place>,
+    key: Key,
     /// The bytes, while the place is [`Place::Host`]. Only the holder of the toe locks it.
     pub spilled: Mutex<Vec<u8>>,
     pub launches: Mutex<Launches>,
     /// When it was last wanted, by the allocator's clock. Only a hint for eviction, so `Relaxed`.
     last_used: AtomicU64,
-    /// Passes when the buffer has been freed and its last holder has left.
-    pub gone: Fence,
 }
 
 /// Ticks are shared, so they do not order the launches on a buffer. This does.
@@ -47,16 +46,16 @@ pub(super) struct Launches {
 }
 
 impl Buffer {
-    pub(super) fn new(allocator: u64, id: u64, layout: Layout, offset: u64, now: u64) -> Self {
+    pub(super) fn new(allocator: &Allocator, layout: Layout, offset: u64, now: u64) -> Self {
         Self(Arc::new(Shared {
-            id,
-            allocator,
+            id: allocator.next_id.fetch_add(1, Relaxed),
+            allocator: allocator.id,
             layout,
-            gate: Relocatable::new(Place::Arena(offset)),
+            places: allocator.places.clone(),
+            key: allocator.places.insert(Place::Arena(offset)),
             spilled: Mutex::default(),
             launches: Mutex::default(),
             last_used: AtomicU64::new(now),
-            gone: Fence::default(),
         }))
     }
 
@@ -79,20 +78,19 @@ impl Buffer {
     ///
     /// Good for planning, and never for reaching the bytes.
     pub fn peek_offset(&self) -> Option<u64> {
-        match self.0.gate.peek() {
-            Some((Place::Arena(offset), _generation)) => Some(offset),
-            Some((Place::Host, _)) | None => None,
+        match self.0.places.peek(self.key())? {
+            Place::Arena(offset) => Some(offset),
+            Place::Host => None,
         }
     }
 
     /// Whether it was spilled, and not freed, a moment ago.
     pub(super) fn is_spilled(&self) -> bool {
-        matches!(self.0.gate.peek(), Some((Place::Host, _)))
+        self.0.places.peek(self.key()) == Some(Place::Host)
     }
 
-    /// Whether nobody held it a moment ago.
-    pub(super) fn is_idle(&self) -> bool {
-        self.0.gate.state() == State::Tack
+    pub(super) fn key(&self) -> Key {
+        self.0.key
     }
 
     pub(super) fn touch(&self, now: u64) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use parking_lot::{ArcRwLockReadGuard, RawRwLock};
-use ticktacktoe::{Mode, Refused, Relocatable, Set, SetGuard, timings};
+use ticktacktoe::{Denied, Mode, Refused, timings};
 
 use super::room::Room;
 use super::{Allocator, Buffer, Place};
@@ -33,7 +33,7 @@ pub struct Leased {
 
 #[derive(Debug)]
 struct Guards {
-    set: SetGuard<Relocatable<Place>>,
+    ticks: ticktacktoe::Lease<Place>,
     _arena: Option<ArcRwLockReadGuard<RawRwLock, ()>>,
 }
 
@@ -89,26 +89,44 @@ impl Allocator {
         let age = self.now();
         buffers.iter().for_each(|buffer| buffer.touch(age));
 
+        let keys: Vec<_> = buffers.iter().map(|it| it.key()).collect();
+        let patience = self.policy.patience;
+        let denied = |denied: Denied| match denied.why {
+            Refused::Retired => Error::Freed,
+            _ => self.stalled(),
+        };
+
         let mut room: Option<Room<'_>> = None;
         loop {
-            let guess = |it: &&Buffer| it.peek_offset().map_or(Mode::Toe, |_| Mode::Tick);
-            let modes: Vec<_> = buffers.iter().map(guess).collect();
-            let mut guards = self.acquire(buffers, &modes)?;
-
-            let spilled: Vec<_> = (0..buffers.len())
-                .filter(|&index| guards.set.place(index) == Place::Host)
-                .collect();
-            if spilled.iter().any(|&index| modes[index] == Mode::Tick) {
-                continue; // Evicted since the peek, and a tick cannot move it.
+            let _arena = self.share_arena()?;
+            let ticks = self.places.try_lease_for(&keys, patience).map_err(denied)?;
+            if !ticks.places().any(|&place| place == Place::Host) {
+                return Ok(Guards { ticks, _arena });
             }
+            let mode = |place: &_| {
+                if *place == Place::Host {
+                    Mode::Toe
+                } else {
+                    Mode::Tick
+                }
+            };
+            let requests: Vec<_> = keys.iter().copied().zip(ticks.places().map(mode)).collect();
+            drop(ticks);
+            let mut held = (self.places.try_acquire_for(&requests, patience)).map_err(denied)?;
 
+            let spilled: Vec<_> = (0..keys.len())
+                .filter(|&index| *held.place(index) == Place::Host)
+                .collect();
+            if spilled.iter().any(|&index| held.mode(index) == Mode::Tick) {
+                continue; // Evicted between the two calls, and a tick cannot move it.
+            }
             if let Some(needed) = Layout::packed(spilled.iter().map(|&i| buffers[i].layout())) {
                 let kept = room.take().filter(|it| needed.fit(it.range()).is_some());
                 let Some(mut found) = kept.or_else(|| self.try_room(needed, age)) else {
-                    // Two launches that each waited here with their sets could each be holding the
-                    // bytes that the other needs. `needed` can grow only as far as the whole set,
+                    // Two launches that each waited here with their operands could each be holding
+                    // the bytes that the other needs. `needed` can grow only as far as all operands,
                     // so a retry that brings its own room soon succeeds.
-                    drop(guards);
+                    drop((held, _arena));
                     let wanted = || spilled.iter().all(|&index| buffers[index].is_spilled());
                     room = self.make_room(needed, age, wanted)?;
                     continue;
@@ -116,35 +134,26 @@ impl Allocator {
                 let mut offset = needed.at_or_after(found.range().start).start;
                 for index in spilled {
                     self.reload(buffers[index], offset)?;
-                    guards.set.commit(index, Place::Arena(offset));
+                    held.commit(index, Place::Arena(offset));
                     found.give_to(buffers[index], offset);
                     offset += buffers[index].size();
                 }
             }
             // With no gap between toe and tick, nobody can evict what was just loaded.
-            guards.set = guards.set.downgrade();
-            return Ok(guards);
+            let ticks = held.downgrade();
+            return Ok(Guards { ticks, _arena });
         }
     }
 
-    /// Takes all gates as one set. One at a time, two launches could deadlock behind two moves.
-    fn acquire(&self, buffers: &[&Buffer], modes: &[Mode]) -> Result<Guards, Error> {
-        let patience = self.policy.patience;
-        let arena = self.arena_lock.as_ref().map(|lock| {
+    /// Read-locks the whole arena, if the policy has such a lock.
+    fn share_arena(&self) -> Result<Option<ArcRwLockReadGuard<RawRwLock, ()>>, Error> {
+        let guard = self.arena_lock.as_ref().map(|lock| {
             lock.try_read_arc().or_else(|| {
                 let _stage = timings::stage("arena lock");
-                lock.try_read_arc_for(patience)
+                lock.try_read_arc_for(self.policy.patience)
             })
         });
-        let _arena = arena.map(|it| it.ok_or(self.stalled())).transpose()?;
-
-        let gates = buffers.iter().map(|buffer| buffer.0.gate.clone());
-        let set: Set<_> = gates.zip(modes.iter().copied()).collect();
-        match set.try_acquire_for(patience) {
-            Ok(set) => Ok(Guards { set, _arena }),
-            Err(Refused::Retired) => Err(Error::Freed),
-            Err(_) => Err(self.stalled()),
-        }
+        guard.map(|it| it.ok_or(self.stalled())).transpose()
     }
 
     /// Queues behind the latest launch on each buffer, and waits for those to finish.
@@ -157,7 +166,7 @@ impl Allocator {
         // All locked at once, so that two launches are in the same order on every buffer.
         let mut queues: Vec<_> = buffers.iter().map(|it| it.0.launches.lock()).collect();
         for (index, launches) in queues.iter_mut().enumerate() {
-            let Place::Arena(offset) = guards.set.place(index) else {
+            let Place::Arena(offset) = *guards.ticks.place(index) else {
                 unreachable!("every spilled buffer was brought back");
             };
             leased.push(Leased {

@@ -3,14 +3,14 @@
 //! Three rules keep it free of deadlock:
 //!
 //! 1. The lock on the [`Books`] is never held across a copy, a submission or a wait.
-//! 2. A thread that waits for room holds no guard and no other room.
-//! 3. A thread that waits at a gate holds no other guard. Several are taken as one set.
+//! 2. A thread that waits for room holds no lease, no relocation and no other room.
+//! 3. A thread that waits in the table holds nothing else in it. Several keys are taken in one call.
 
 mod books;
 mod buffer;
+mod evict;
 mod history;
 mod holes;
-mod inbox;
 mod lease;
 mod moves;
 mod plan;
@@ -18,17 +18,16 @@ mod room;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
-use ticktacktoe::{Mutex, MutexGuard};
+use ticktacktoe::{Mutex, MutexGuard, Table};
 
 use self::books::Books;
 pub use self::buffer::Buffer;
 use self::buffer::Place;
 pub use self::history::{History, Stay};
 pub(crate) use self::holes::Holes;
-use self::inbox::Inbox;
 pub use self::lease::{Lease, Leased};
 use crate::device::Device;
 use crate::{Error, Layout};
@@ -85,6 +84,18 @@ pub struct Stats {
     pub spilled_bytes: u64,
 }
 
+/// The steps that an [`Allocator`] has taken to find room. They show how its work grows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Effort {
+    /// How often it looked up a buffer or a hole, by offset or by age.
+    pub lookups: u64,
+    /// Requests that queued for room.
+    pub queued: u64,
+    /// How often a queued request woke and looked at the books again.
+    pub wake_ups: u64,
+}
+
 /// Hands out parts of a device's arena, and moves or evicts them to make room for more.
 #[derive(Debug)]
 pub struct Allocator {
@@ -92,8 +103,9 @@ pub struct Allocator {
     id: u64,
     device: Arc<dyn Device>,
     policy: Policy,
+    /// A launch leases its operands here, and a move relocates them.
+    places: Table<Place>,
     books: Mutex<Books>,
-    inbox: Arc<Inbox>,
     /// Only for [`Locking::Arena`]: launches read-lock it, and moves write-lock it.
     arena_lock: Option<Arc<RwLock<()>>>,
     /// Counts requests, which gives them an age. It guards no data, so `Relaxed`.
@@ -107,12 +119,14 @@ impl Allocator {
     pub fn new(device: Arc<dyn Device>, policy: Policy) -> Self {
         // Relaxed: it guards no data.
         static NEXT_ALLOCATOR: AtomicU64 = AtomicU64::new(0);
+        let places = Table::new();
+        let books = Books::new(places.clone(), device.capacity(), policy.keep_history);
         Self {
             id: NEXT_ALLOCATOR.fetch_add(1, Relaxed),
-            books: Mutex::new(Books::new(device.capacity(), policy.keep_history)),
+            books: Mutex::new(books),
             device,
             policy,
-            inbox: Arc::default(),
+            places,
             arena_lock: (policy.locking == Locking::Arena).then(Arc::default),
             clock: AtomicU64::new(0),
             next_id: AtomicU64::new(0),
@@ -128,13 +142,7 @@ impl Allocator {
         let room = self.make_room(layout, now, || true)?;
         let mut room = room.expect("it is always wanted");
         let offset = room.range().start;
-        let buffer = Buffer::new(
-            self.id,
-            self.next_id.fetch_add(1, Relaxed),
-            layout,
-            offset,
-            now,
-        );
+        let buffer = Buffer::new(self, layout, offset, now);
         room.give_to(&buffer, offset);
         Ok(buffer)
     }
@@ -142,31 +150,19 @@ impl Allocator {
     /// Frees a buffer without waiting. Its bytes can be reused once its last [`Lease`] has ended.
     pub fn free(&self, buffer: &Buffer) -> Result<(), Error> {
         self.check_is_own(buffer)?;
-        self.books().retiring += 1;
-        // The clean-up runs wherever the last tick ends, which may be a driver's callback. So it
-        // only posts a letter, and the next thread to open the books does the work.
-        let (inbox, freed) = (Arc::clone(&self.inbox), buffer.clone());
-        let retired = buffer.0.gate.retire(move |place: Place| {
-            freed.0.gone.signal();
-            inbox.post(freed, place);
-        });
-        retired.map_err(|_already_retired| {
-            self.books().retiring -= 1;
-            self.inbox.announce_change();
-            Error::Freed
-        })
+        self.books.lock().retire(buffer)
     }
 
     /// Waits until the device has finished with every buffer that has been freed.
     pub fn drain(&self) -> Result<(), Error> {
         loop {
-            let seen = self.inbox.changes();
-            if self.books().retiring == 0 {
+            let books = self.books();
+            if books.retiring.is_empty() {
                 return Ok(());
             }
-            if !self.inbox.wait_for_change(seen, self.policy.patience) {
-                return Err(self.stalled());
-            }
+            let seen = books.changes;
+            drop(books);
+            self.wait_until(|books| books.changes != seen)?;
         }
     }
 
@@ -185,18 +181,32 @@ impl Allocator {
         self.books().stats
     }
 
+    /// The steps that finding room has taken so far.
+    pub fn effort(&self) -> Effort {
+        self.books().effort.get()
+    }
+
     /// Where buffers have been so far, if [`Policy::keep_history`] is set.
     pub fn history(&self) -> Option<History> {
         self.books().history.clone()
     }
 
-    /// Locks the books, and brings them up to date with the clean-ups that have run.
+    /// Locks the books, and takes back the bytes of freed buffers whose launches have ended.
     fn books(&self) -> MutexGuard<'_, Books> {
         let mut books = self.books.lock();
-        for (buffer, place) in self.inbox.collect() {
-            books.reap(&buffer, place);
-        }
+        books.reap();
         books
+    }
+
+    /// Waits until `holds`, looking again whenever something ends in the table or a claim is settled.
+    fn wait_until(&self, holds: impl Fn(&Books) -> bool) -> Result<(), Error> {
+        // The watch comes before the look, so that no end falls between the look and the wait.
+        let (mut watch, started) = (self.places.watch(), Instant::now());
+        while !holds(&self.books()) {
+            let left = self.policy.patience.checked_sub(started.elapsed());
+            (left.and_then(|left| watch.wait_for(left).ok())).ok_or(self.stalled())?;
+        }
+        Ok(())
     }
 
     fn check_is_own(&self, buffer: &Buffer) -> Result<(), Error> {

@@ -1,9 +1,9 @@
 //! The move side: carrying out a plan under toes, with the books unlocked.
 
-use ticktacktoe::{Moving, Refused, timings};
+use ticktacktoe::{Key, Refused, Relocation, timings};
 
 use super::books::Claim;
-use super::plan::Plan;
+use super::plan::{Plan, Step};
 use super::{Allocator, Buffer, Place};
 use crate::Error;
 use crate::device::Move;
@@ -12,14 +12,8 @@ use crate::device::Move;
 /// launches from more buffers for longer; this takes about 0.1 ms in host memory.
 const BATCH_BYTES: u64 = 1 << 20;
 
-/// Moves whose toes are held, and which the device will copy in one submission.
-#[derive(Default)]
-struct Batch {
-    moves: Vec<Move>,
-    /// Each move's toe, and its buffer's index in the claim.
-    toes: Vec<(Moving<Place>, usize)>,
-    bytes: u64,
-}
+/// A batch has at most this many buffers, since a busy one wastes the toes of all that follow it.
+const BATCH_BUFFERS: usize = 256;
 
 impl Allocator {
     /// Empties `plan.room`. Even after an error, the plan's claim says where each buffer is.
@@ -34,65 +28,82 @@ impl Allocator {
             _ => None,
         };
 
-        let mut batch = Batch::default();
-        for &(index, to) in steps.iter() {
-            let buffer = claim.buffers[index].buffer.clone();
-            let toe = match buffer.0.gate.try_relocate() {
-                Ok(toe) => Some(toe),
-                Err(_) => {
-                    // Never wait for one buffer while holding others.
-                    self.copy(&mut batch, claim)?;
-                    self.wait_for_toe(&buffer)?
-                }
-            };
-            let Some(mut toe) = toe else { continue };
-
-            let size = buffer.size();
-            match (*toe, to) {
-                (Place::Arena(from), Place::Arena(to)) => {
-                    batch.moves.push(Move { from, to, size });
-                    batch.toes.push((toe, index));
-                    batch.bytes += size;
-                    // With all launches stopped, the fastest way is one batch.
-                    if batch.bytes >= BATCH_BYTES && all_stopped.is_none() {
-                        self.copy(&mut batch, claim)?;
+        let mut steps = &steps[..];
+        while let Some(&(first, _)) = steps.first() {
+            // With all launches stopped, the fastest way is one batch.
+            let keys = next_batch(steps, claim, all_stopped.is_some());
+            let mut toes = self.places.relocate_idle(&keys);
+            // A step may overwrite the source of an earlier one, so none can pass a busy buffer.
+            let mut ready = (0..toes.len())
+                .take_while(|&i| toes.key(i) == keys[i])
+                .count();
+            (ready..toes.len()).for_each(|index| toes.release(index));
+            if ready == 0 {
+                ready = 1;
+                match self.wait_for_toe(&claim.buffers[first].buffer)? {
+                    Some(toe) => toes = toe,
+                    None => {
+                        steps = &steps[1..];
+                        continue;
                     }
-                    continue;
                 }
-                (Place::Arena(from), Place::Host) => self.spill(&buffer, from)?,
-                (Place::Host, Place::Arena(to)) => self.reload(&buffer, to)?,
-                (Place::Host, Place::Host) => unreachable!("only a claim's owner evicts from it"),
             }
-            toe.commit(to);
-            claim.record_step(index, to);
+            self.take_steps(&steps[..ready], toes, claim)?;
+            steps = &steps[ready..];
         }
-        self.copy(&mut batch, claim)
+        Ok(())
     }
 
     /// Waits for the launches on `buffer`, holding back new ones. `None` means that it was freed,
     /// and that its bytes may now be overwritten.
-    fn wait_for_toe(&self, buffer: &Buffer) -> Result<Option<Moving<Place>>, Error> {
-        match buffer.0.gate.try_relocate_for(self.policy.patience) {
+    fn wait_for_toe(&self, buffer: &Buffer) -> Result<Option<Relocation<Place>>, Error> {
+        match self
+            .places
+            .try_relocate_for(&[buffer.key()], self.policy.patience)
+        {
             Ok(toe) => Ok(Some(toe)),
-            Err(Refused::Retired) => {
+            Err(denied) if denied.why == Refused::Retired => {
                 // Retired is not yet gone: a kernel may still be running on it.
                 let _stage = timings::stage("fence");
-                buffer.0.gone.wait(self.policy.patience).map(|()| None)
+                self.wait_until(|books| books.is_gone(buffer))
+                    .map(|()| None)
             }
             Err(_) => Err(self.stalled()),
         }
     }
 
-    /// Copies the batch, then publishes the new places and lets launches in.
-    fn copy(&self, batch: &mut Batch, claim: &mut Claim) -> Result<(), Error> {
-        let Batch { moves, toes, .. } = std::mem::take(batch);
+    /// Copies each buffer, publishes its new place and lets its launches in. Moves within the arena
+    /// share one submission; no plan mixes those with evictions or reloads.
+    fn take_steps(
+        &self,
+        steps: &[Step],
+        mut toes: Relocation<Place>,
+        claim: &mut Claim,
+    ) -> Result<(), Error> {
+        let moves = steps.iter().enumerate().filter_map(|(toe, &(index, to))| {
+            let (&Place::Arena(from), Place::Arena(to)) = (toes.place(toe), to) else {
+                return None;
+            };
+            let size = claim.buffers[index].buffer.size();
+            Some(Move { from, to, size })
+        });
+        let moves: Vec<_> = moves.collect();
         if !moves.is_empty() {
             let _stage = timings::stage("copy");
             self.device.copy(&moves)?;
         }
-        for ((mut toe, index), Move { to, .. }) in toes.into_iter().zip(moves) {
-            toe.commit(Place::Arena(to));
-            claim.record_step(index, Place::Arena(to));
+        for (toe, &(index, to)) in steps.iter().enumerate() {
+            match (*toes.place(toe), to) {
+                (Place::Arena(_), Place::Arena(_)) => {}
+                (Place::Arena(from), Place::Host) => {
+                    self.spill(&claim.buffers[index].buffer, from)?
+                }
+                (Place::Host, Place::Arena(to)) => self.reload(&claim.buffers[index].buffer, to)?,
+                (Place::Host, Place::Host) => unreachable!("only a claim's owner evicts from it"),
+            }
+            toes.commit(toe, to);
+            toes.release(toe);
+            claim.record_step(index, to);
         }
         Ok(())
     }
@@ -112,4 +123,18 @@ impl Allocator {
         *bytes = Vec::new();
         Ok(())
     }
+}
+
+/// The keys of the first few `steps`. Reloads go singly, since each is a submission of its own.
+fn next_batch(steps: &[Step], claim: &Claim, is_unlimited: bool) -> Vec<Key> {
+    let (mut keys, mut bytes) = (Vec::new(), 0);
+    for claimed in steps.iter().map(|&(index, _)| &claim.buffers[index]) {
+        keys.push(claimed.buffer.key());
+        bytes += claimed.buffer.size();
+        let is_full = bytes >= BATCH_BYTES || keys.len() == BATCH_BUFFERS;
+        if claimed.is == Place::Host || (is_full && !is_unlimited) {
+            break;
+        }
+    }
+    keys
 }

@@ -1,13 +1,16 @@
 //! Choosing which buffers to move or evict.
 //!
-//! Planning looks at gates and takes none, so what it sees may be out of date. That costs at most a
-//! wait: every step takes its buffer's toe. Each buffer examined costs O(log n).
+//! Planning asks the table which buffers are busy and takes none, so what it sees may be out of date.
+//! That costs at most a wait: every step takes its buffer's toe. Each buffer examined costs O(log n).
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::books::{Block, Books, Claim};
-use super::{Buffer, Holes, Place, Policy};
+use super::evict;
+use super::{Buffer, Place, Policy};
 use crate::Layout;
 
 /// Compaction starts from this many of the largest holes. Each is another chance of a cheaper plan,
@@ -18,33 +21,68 @@ const STARTING_HOLES: usize = 4;
 /// copied twice, and over a slower link.
 const SLIDE_BUDGET: u64 = 4;
 
+/// One question to the table covers this many residents on each side of the one in hand. Each
+/// question scans all launches in flight, and most walks end within a few buffers.
+const LOOK_AROUND: usize = 8;
+
+/// A buffer's index in the claim, and where it goes.
+pub(super) type Step = (usize, Place);
+
 /// A way to empty `room`, with all that it needs already claimed.
 #[derive(Debug)]
 pub(super) struct Plan {
     pub claim: Claim,
-    /// In order: a buffer's index in the claim, and where it goes.
-    pub steps: Vec<(usize, Place)>,
+    pub steps: Vec<Step>,
     pub room: Range<u64>,
 }
 
 /// Which buffers a plan may disturb.
-type Movable = fn(&Buffer) -> bool;
+pub(super) enum Movable {
+    All,
+    /// With the table's answers so far: by id, whether the buffer is busy.
+    Idle(RefCell<HashMap<u64, bool>>),
+}
+
+impl Movable {
+    /// Asks the table about all of `buffers` at once.
+    pub fn learn<'a>(&self, books: &Books, buffers: impl Iterator<Item = &'a Buffer> + Clone) {
+        if let Self::Idle(known) = self {
+            let mut known = known.borrow_mut();
+            for (buffer, is_busy) in buffers.clone().zip(books.busy(buffers)) {
+                // The first answer stands, so that two walks over one stretch agree.
+                known.entry(buffer.id()).or_insert(is_busy);
+            }
+        }
+    }
+
+    pub fn allows(&self, books: &Books, block: &Block<'_>) -> bool {
+        let (Self::Idle(known), Some(buffer)) = (self, block.buffer) else {
+            return true;
+        };
+        if !known.borrow().contains_key(&buffer.id()) {
+            self.learn(books, books.residents_near(block.range.start, LOOK_AROUND));
+        }
+        !known.borrow()[&buffer.id()]
+    }
+}
 
 /// A plan that has nobody to wait for, as far as can be seen now.
 pub(super) fn with_idle_buffers(books: &mut Books, layout: Layout, policy: Policy) -> Option<Plan> {
     if let Some(hole) = books.holes.find(layout) {
         return Some(evict_from(books, hole));
     }
+    let idle = &Movable::Idle(RefCell::default());
     if policy.compact && books.holes.free() >= layout.size() {
         let budget = policy.spill.then(|| SLIDE_BUDGET * layout.size());
-        let plan = scatter(books, layout).or_else(|| slide(books, layout, Buffer::is_idle, budget));
+        let plan = scatter(books, layout, idle).or_else(|| slide(books, layout, idle, budget));
         if plan.is_some() {
             return plan;
         }
     }
     policy
         .spill
-        .then(|| evict(books, layout, Buffer::is_idle))?
+        .then(|| evict::choose(books, layout, idle))?
+        .map(|room| evict_from(books, room))
 }
 
 /// A plan that may wait for launches. The books must be settled; `None` then means that no
@@ -52,22 +90,22 @@ pub(super) fn with_idle_buffers(books: &mut Books, layout: Layout, policy: Polic
 pub(super) fn with_busy_buffers(books: &mut Books, layout: Layout, policy: Policy) -> Option<Plan> {
     if policy.spill {
         // The coldest busy buffers are those of the oldest launches.
-        evict(books, layout, |_| true)
+        evict::choose(books, layout, &Movable::All).map(|room| evict_from(books, room))
     } else if policy.compact && books.holes.free() >= layout.size() {
-        slide(books, layout, |_| true, None).or_else(|| Some(repack(books, layout)))
+        slide(books, layout, &Movable::All, None).or_else(|| Some(repack(books, layout)))
     } else {
         None
     }
 }
 
 /// Widens a large hole by moving its idle neighbours into other holes.
-fn scatter(books: &mut Books, layout: Layout) -> Option<Plan> {
+fn scatter(books: &mut Books, layout: Layout, idle: &Movable) -> Option<Plan> {
     let holes = books.holes.largest_first().take(STARTING_HOLES);
     let starts = holes.flat_map(|hole| [hole.start, hole.end.saturating_sub(layout.size())]);
     let rooms: Vec<_> = starts.map(|start| layout.at_or_after(start)).collect();
 
     rooms.into_iter().find_map(|room| {
-        let mut blocks = upwards(books, room.start, Buffer::is_idle);
+        let mut blocks = upwards(books, room.start, idle);
         blocks.find(|block| block.range.end >= room.end)?;
         drop(blocks);
 
@@ -88,7 +126,12 @@ fn scatter(books: &mut Books, layout: Layout) -> Option<Plan> {
 }
 
 /// Joins holes by sliding the buffers between them down, copying at most `budget` bytes.
-fn slide(books: &mut Books, layout: Layout, movable: Movable, budget: Option<u64>) -> Option<Plan> {
+fn slide(
+    books: &mut Books,
+    layout: Layout,
+    movable: &Movable,
+    budget: Option<u64>,
+) -> Option<Plan> {
     let slider = Slider {
         books,
         layout,
@@ -110,14 +153,14 @@ fn slide(books: &mut Books, layout: Layout, movable: Movable, budget: Option<u64
 struct Slider<'a> {
     books: &'a Books,
     layout: Layout,
-    movable: Movable,
+    movable: &'a Movable,
     budget: u64,
 }
 
 struct Slide {
     /// All that it touches.
     window: Range<u64>,
-    steps: Vec<(usize, Place)>,
+    steps: Vec<Step>,
     room: Range<u64>,
     bytes: u64,
 }
@@ -159,7 +202,7 @@ impl Slider<'_> {
             && end - offset - free <= self.budget
             && let Some(below) = offset.checked_sub(1)
             && let Some(block) = self.books.block_at(below)
-            && block.buffer.is_none_or(self.movable)
+            && self.movable.allows(self.books, &block)
         {
             if block.buffer.is_none() {
                 free += offset - block.range.start;
@@ -180,32 +223,6 @@ impl Slider<'_> {
                     return Some(shorter.unwrap_or(whole));
                 }
                 Err(reached) => start = self.books.holes.next_start(reached)?,
-            }
-        }
-    }
-}
-
-/// Evicts the coldest buffers that, with the holes between them, make room in one piece.
-///
-/// Buffers are only marked until some touch widely enough. The other marked ones stay, since their
-/// bytes would not help.
-fn evict(books: &mut Books, layout: Layout, movable: Movable) -> Option<Plan> {
-    let mut marked = Holes::default();
-    let mut after = None;
-    loop {
-        let (age, buffer) = books.next_coldest(after)?;
-        after = Some(age);
-        let Some(offset) = buffer.peek_offset().filter(|_| movable(&buffer)) else {
-            continue;
-        };
-        // A buffer that was launched during the search comes round again.
-        if marked.containing(offset).is_none() {
-            let run = marked.release(offset..offset + buffer.size());
-            let wide = books.holes.widen(run.clone());
-            marked.release(wide.start..run.start);
-            let run = marked.release(run.end..wide.end);
-            if let Some(room) = layout.fit(&run) {
-                return Some(evict_from(books, room));
             }
         }
     }
@@ -242,8 +259,12 @@ fn repack(books: &mut Books, layout: Layout) -> Plan {
 }
 
 /// The blocks from `offset` up to the first that is claimed or cannot move.
-fn upwards(books: &Books, offset: u64, movable: Movable) -> impl Iterator<Item = Block<'_>> {
+fn upwards<'a>(
+    books: &'a Books,
+    offset: u64,
+    movable: &Movable,
+) -> impl Iterator<Item = Block<'a>> {
     let next = |block: &Block<'_>| books.block_at(block.range.end);
     std::iter::successors(books.block_at(offset), next)
-        .take_while(move |block| block.buffer.is_none_or(movable))
+        .take_while(move |block| movable.allows(books, block))
 }

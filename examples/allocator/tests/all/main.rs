@@ -4,6 +4,7 @@ mod cli;
 mod compaction;
 mod devices;
 mod eviction;
+mod growth;
 mod replay;
 mod support;
 mod trace;
