@@ -23,12 +23,12 @@ fn poll_once<F: Future>(future: F) -> Poll<F::Output> {
     pin!(future).poll(&mut Context::from_waker(Waker::noop()))
 }
 
-/// The sorted order has an allocation of its own, so a count of one also shows that it was kept.
+/// The sorted order has an allocation of its own, so a count of one also shows that nothing was sorted.
 fn check<M: Member + Clone>(members: impl DoubleEndedIterator<Item = M>) {
     let modes = [Mode::Tick, Mode::Toe, Mode::Tick].into_iter().cycle();
     let entries = Vec::from_iter(members.rev().zip(modes));
     let mut set = Set::from_iter(entries.iter().cloned());
-    assert_eq!(allocations_in(|| drop(set.acquire().unwrap())), 2);
+    assert_eq!(allocations_in(|| drop(set.acquire().unwrap())), 1);
 
     let forms: [fn(&Set<M>); 6] = [
         |set| drop(set.acquire().unwrap()),
@@ -40,7 +40,7 @@ fn check<M: Member + Clone>(members: impl DoubleEndedIterator<Item = M>) {
     ];
     assert_eq!(forms.map(|form| allocations_in(|| form(&set))), [1; 6]);
 
-    // A new entry, here a repeated member, costs one more sort.
+    // A new entry, here a repeated member, costs one sort.
     set.extend([entries[0].clone()]);
     let counts = [(); 2].map(|()| allocations_in(|| drop(set.acquire().unwrap())));
     assert_eq!(counts, [2, 1]);

@@ -65,6 +65,12 @@ impl<T: 'static, M: Handle<T>> sealed::Member<InUse<T>, Moving<T>> for M {
         Request::unconfirmed(mode)
     }
 
+    /// The count of unconfirmed entries, so that the ticks of launches in flight cause no sorting.
+    #[inline]
+    fn trace(_: Key) -> u64 {
+        crate::word::OWNER
+    }
+
     fn is_own_toe(&self, _: Key) -> bool {
         false
     }

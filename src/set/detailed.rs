@@ -1,8 +1,6 @@
 //! The acquisitions that say which member was refused. A set's own are these, less that index.
 
-use super::taking::{Failure, Taking};
 use super::{Member, Set, SetGuard};
-use crate::gate::self_deadlock;
 use crate::ledger::Site;
 use crate::refused::Denied;
 use crate::waiter::Patience;
@@ -34,29 +32,26 @@ impl<'a, M: Member> DetailedSet<'a, M> {
     #[inline(always)]
     #[track_caller]
     pub fn acquire(&self) -> Result<SetGuard<M>, Denied> {
-        match self.acquire_within(Patience::Forever) {
-            Err(Failure::OwnToe(_)) => self_deadlock(),
-            acquired => Ok(acquired?),
-        }
+        self.0.take_as_thread(Patience::Forever)
     }
 
     /// See [`Set::try_acquire`].
     #[inline]
     #[track_caller]
     pub fn try_acquire(&self) -> Result<SetGuard<M>, Denied> {
-        Ok(self.acquire_within(Patience::None)?)
+        self.0.take_as_thread(Patience::None)
     }
 
     /// See [`Set::try_acquire_for`].
     #[track_caller]
     pub fn try_acquire_for(&self, timeout: Duration) -> Result<SetGuard<M>, Denied> {
-        Ok(self.acquire_within(Patience::For(timeout))?)
+        self.0.take_as_thread(Patience::For(timeout))
     }
 
     /// See [`Set::try_acquire_until`].
     #[track_caller]
     pub fn try_acquire_until(&self, deadline: Instant) -> Result<SetGuard<M>, Denied> {
-        Ok(self.acquire_within(Patience::Until(deadline))?)
+        self.0.take_as_thread(Patience::Until(deadline))
     }
 
     /// See [`Set::acquire_async`].
@@ -65,12 +60,6 @@ impl<'a, M: Member> DetailedSet<'a, M> {
         &self,
     ) -> impl Future<Output = Result<SetGuard<M>, Denied>> + Send + use<'a, M> {
         let (set, site) = (self.0, Site::caller());
-        async move { Ok(Taking::new(set, site).take_as_task().await?) }
-    }
-
-    #[inline(always)]
-    #[track_caller]
-    fn acquire_within(&self, patience: Patience) -> Result<SetGuard<M>, Failure> {
-        Taking::new(self.0, Site::caller()).take_as_thread(patience)
+        set.take_as_task(site)
     }
 }

@@ -31,6 +31,7 @@ pub(crate) mod sealed {
     use crate::ledger::Site;
     use crate::mode::Mode;
     use crate::waiter::Alarm;
+    use crate::word;
 
     /// Only this crate can make one. Every method below takes this or another private type.
     #[derive(Debug)]
@@ -48,6 +49,12 @@ pub(crate) mod sealed {
         #[inline]
         fn request(mode: Mode, _: Key) -> Request {
             mode.into()
+        }
+
+        /// Bits of the word, of which one is set while a set has entered the member and not admitted it.
+        #[inline]
+        fn trace(_: Key) -> u64 {
+            word::TICKS | word::DEPTH
         }
 
         /// Whether this thread would wait for the member in vain.

@@ -13,10 +13,11 @@ pub(crate) use member::sealed;
 
 use crate::mode::Mode;
 use crate::refused::Refused;
+use crate::waiter::Patience;
 use core::fmt;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
-use taking::Mention;
+use taking::Order;
 
 const KEY: sealed::Key = sealed::Key(());
 
@@ -27,8 +28,8 @@ const KEY: sealed::Key = sealed::Key(());
 /// come in any order and may repeat; a repeated one is taken once, in the stronger mode. Toes are
 /// never reentrant.
 ///
-/// The first acquisition sorts the members. A set that is kept and acquired again does not, and
-/// allocates only its guard unless it has to wait.
+/// A set sorts its members at most once, and not at all while they are idle. One that is kept and
+/// acquired again allocates only its guard, unless it has to wait.
 ///
 /// ```
 /// use ticktacktoe::{Gate, Mode, Set};
@@ -50,8 +51,8 @@ const KEY: sealed::Key = sealed::Key(());
 #[must_use = "a set holds nothing until it is acquired"]
 pub struct Set<M> {
     entries: Vec<(M, Mode)>,
-    /// Worked out at the first acquisition since the entries last changed.
-    order: OnceLock<Box<[Mention]>>,
+    /// Worked out by the first acquisition that needs it since the entries last changed.
+    order: OnceLock<Order>,
 }
 
 impl<M: Member> Set<M> {
@@ -93,29 +94,29 @@ impl<M: Member> Set<M> {
     ///
     /// If this thread owns a member's reentrant toe, which would be a deadlock. The try forms
     /// give [`Refused::WouldBlock`] for that.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn acquire(&self) -> Result<SetGuard<M>, Refused> {
-        Ok(self.detailed().acquire()?)
+        self.take_as_thread(Patience::Forever)
     }
 
     /// Takes every member if that needs no waiting. Other threads may see it hold some of them for
     /// a moment before it fails. For `Relocatable`s it takes one short lock, as `retire` may.
     #[track_caller]
     pub fn try_acquire(&self) -> Result<SetGuard<M>, Refused> {
-        Ok(self.detailed().try_acquire()?)
+        self.take_as_thread(Patience::None)
     }
 
     /// Takes every member, waiting at most `timeout` in all.
     #[track_caller]
     pub fn try_acquire_for(&self, timeout: Duration) -> Result<SetGuard<M>, Refused> {
-        Ok(self.detailed().try_acquire_for(timeout)?)
+        self.take_as_thread(Patience::For(timeout))
     }
 
     /// Takes every member, waiting until `deadline` at the latest.
     #[track_caller]
     pub fn try_acquire_until(&self, deadline: Instant) -> Result<SetGuard<M>, Refused> {
-        Ok(self.detailed().try_acquire_until(deadline)?)
+        self.take_as_thread(Patience::Until(deadline))
     }
 
     /// [`acquire`](Self::acquire) as a future, for any runtime. It cannot deadlock with other sets,

@@ -1,12 +1,13 @@
 //! One acquisition of a set.
 //!
-//! Every set enters its gates in order of address, once each. A set that waits therefore holds only
-//! lower gates than the one it waits for, and the waiters ahead of it there wait for that same
-//! gate, so there is no cycle. Nothing is released and retried, so there is no livelock.
+//! A set first tries its members as they were given, without waiting. If one refuses or repeats, it
+//! lets go of them, and enters its gates in order of address, once each. A set that waits therefore
+//! holds only lower gates than the one it waits for, and the waiters ahead of it there wait for that
+//! same gate, so there is no cycle. It starts again only that once, so there is no livelock.
 
 use super::sealed::Entered;
 use super::{KEY, Member, Set, SetGuard, Slot};
-use crate::gate::{Entry, Gate, Request};
+use crate::gate::{Entry, Gate, Request, self_deadlock};
 use crate::ledger::Site;
 use crate::mode::Mode;
 use crate::refused::{Denied, Refused};
@@ -14,17 +15,29 @@ use crate::waiter::{self, Alarm, Patience};
 use crate::word::RETIRED;
 
 /// An entry of a set: its gate's address and its own index.
-pub(super) type Mention = (usize, usize);
+type Mention = (usize, usize);
 
-/// The order in which `entries` are taken. The mentions of one member are next to each other.
-pub(super) fn order_of<M: Member>(entries: &[(M, Mode)]) -> Box<[Mention]> {
-    let addresses = entries.iter().map(|(member, _)| member.gate(KEY).address());
-    let mut order: Box<[Mention]> = addresses.zip(0..).collect();
-    order.sort_unstable_by_key(|&(address, _)| address);
-    order
+/// The order in which a set that may wait takes its entries.
+#[derive(Clone)]
+pub(super) struct Order {
+    /// Those of one member are next to each other.
+    mentions: Box<[Mention]>,
+    has_repeats: bool,
 }
 
-pub(super) enum Failure {
+impl Order {
+    fn of<M: Member>(entries: &[(M, Mode)]) -> Self {
+        let addresses = entries.iter().map(|(member, _)| member.gate(KEY).address());
+        let mut mentions: Box<[Mention]> = addresses.zip(0..).collect();
+        mentions.sort_unstable_by_key(|&(address, _)| address);
+        Self {
+            has_repeats: mentions.windows(2).any(|pair| pair[0].0 == pair[1].0),
+            mentions,
+        }
+    }
+}
+
+enum Failure {
     Denied(Denied),
     /// This thread owns the reentrant toe of the member at this index.
     OwnToe(usize),
@@ -42,12 +55,114 @@ impl From<Failure> for Denied {
     }
 }
 
-/// Dropping it gives back what it has entered.
-pub(super) struct Taking<'a, M> {
+// The path that does not wait is always inlined, and makes its caller's result directly. Each call or
+// conversion that was left would copy the vector through memory, and stall for as long as a member takes.
+impl<M: Member> Set<M> {
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn take_as_thread<E: From<Denied>>(
+        &self,
+        patience: Patience,
+    ) -> Result<SetGuard<M>, E> {
+        let mut entered = Entered(Vec::with_capacity(self.entries.len()));
+        if !self.enter_as_given(&mut entered, Site::caller()) {
+            self.block(&mut entered, patience)?;
+        }
+        self.admit(entered)
+    }
+
+    pub(super) async fn take_as_task(&self, site: Site) -> Result<SetGuard<M>, Denied> {
+        let mut entered = Entered(Vec::with_capacity(self.entries.len()));
+        if !self.enter_as_given(&mut entered, site) {
+            (self.enter_in_order(&mut entered, Patience::Task, site)).await?;
+        }
+        self.admit(entered)
+    }
+
+    fn order(&self) -> &Order {
+        self.order.get_or_init(|| Order::of(&self.entries))
+    }
+
+    /// Gives false as soon as a member refuses, or may have been mentioned before.
+    #[inline(always)]
+    fn enter_as_given<'a>(&'a self, entered: &mut Entered<'a>, site: Site) -> bool {
+        for (member, mode) in &self.entries {
+            let gate = member.gate(KEY);
+            // An earlier mention has left its trace in the word. With none, nothing need be sorted.
+            if gate.load().has(M::trace(KEY)) && self.order().has_repeats {
+                return false;
+            }
+            let Ok(entry) = gate.try_enter(M::request(*mode, KEY), site) else {
+                return false;
+            };
+            entered.0.push(Slot::Own(entry));
+        }
+        true
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn block<'a>(&'a self, entered: &mut Entered<'a>, patience: Patience) -> Result<(), Denied> {
+        match waiter::as_thread(self.enter_in_order(entered, patience.start(), Site::caller())) {
+            Err(Failure::OwnToe(_)) if matches!(patience, Patience::Forever) => {
+                entered.0.clear();
+                self_deadlock()
+            }
+            settled => Ok(settled?),
+        }
+    }
+
+    /// Lets go of what it has `entered`, and starts again.
+    async fn enter_in_order<'a>(
+        &'a self,
+        entered: &mut Entered<'a>,
+        patience: Patience,
+        site: Site,
+    ) -> Result<(), Failure> {
+        let entries = &self.entries;
+        entered.0.clear();
+        entered.0.extend((0..entries.len()).map(Slot::SameAs));
+        let mut taking = Taking {
+            entries,
+            rest: &self.order().mentions,
+            entered,
+            site,
+        };
+        let taken = match taking.advance() {
+            Err(denied) if denied.why == Refused::WouldBlock && patience.may_wait() => {
+                taking.wait(patience).await
+            }
+            settled => settled.map_err(Failure::Denied),
+        };
+        // A retirement is final, so it is the reason to give, whatever else was in the way.
+        let is_retired = |(member, _): &(M, Mode)| member.gate(KEY).load().has(RETIRED);
+        taken.map_err(|failure| {
+            let first = entries.iter().position(is_retired);
+            first.map(retired).map_or(failure, Failure::Denied)
+        })
+    }
+
+    #[inline(always)]
+    fn admit<E: From<Denied>>(&self, entered: Entered<'_>) -> Result<SetGuard<M>, E> {
+        match M::admit(&self.entries, entered) {
+            Ok(slots) => Ok(SetGuard { slots }),
+            Err(index) => Err(retired(index).into()),
+        }
+    }
+}
+
+fn retired(index: usize) -> Denied {
+    let why = Refused::Retired;
+    Denied { index, why }
+}
+
+/// Enters a set's members in order.
+struct Taking<'a, 'e, M> {
     entries: &'a [(M, Mode)],
     /// The mentions of the members that it has not entered yet.
     rest: &'a [Mention],
-    entered: Entered<'a>,
+    entered: &'e mut Entered<'a>,
     site: Site,
 }
 
@@ -60,40 +175,7 @@ struct Next<'a> {
     request: Request,
 }
 
-// The path that does not wait is always inlined. Each call that was left would copy the vector through
-// memory, and stall on that for as long as a member takes.
-impl<'a, M: Member> Taking<'a, M> {
-    #[inline(always)]
-    pub(super) fn new(set: &'a Set<M>, site: Site) -> Self {
-        let entries = &set.entries;
-        Self {
-            entries,
-            rest: set.order.get_or_init(|| order_of(entries)),
-            // Placeholders that are all zero would be allocated by `calloc`, which is slower.
-            entered: Entered((0..entries.len()).map(Slot::SameAs).collect()),
-            site,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn take_as_thread(mut self, patience: Patience) -> Result<SetGuard<M>, Failure> {
-        let entered = match self.advance() {
-            Err(denied) if denied.why == Refused::WouldBlock && patience.may_wait() => {
-                self.block(patience)
-            }
-            settled => settled.map_err(Failure::Denied),
-        };
-        self.finish(entered)
-    }
-
-    pub(super) async fn take_as_task(mut self) -> Result<SetGuard<M>, Failure> {
-        let entered = match self.advance() {
-            Err(denied) if denied.why == Refused::WouldBlock => self.wait(Patience::Task).await,
-            settled => settled.map_err(Failure::Denied),
-        };
-        self.finish(entered)
-    }
-
+impl<'a, M: Member> Taking<'a, '_, M> {
     #[inline]
     fn next(&self) -> Option<Next<'a>> {
         let (&(address, mut index), others) = self.rest.split_first()?;
@@ -124,7 +206,6 @@ impl<'a, M: Member> Taking<'a, M> {
     }
 
     /// Enters members until one refuses.
-    #[inline(always)]
     fn advance(&mut self) -> Result<(), Denied> {
         while let Some(next) = self.next() {
             let index = next.index;
@@ -132,12 +213,6 @@ impl<'a, M: Member> Taking<'a, M> {
             self.keep(&next, entered.map_err(|why| Denied { index, why })?);
         }
         Ok(())
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn block(&mut self, patience: Patience) -> Result<(), Failure> {
-        waiter::as_thread(self.wait(patience.start()))
     }
 
     /// Enters the remaining members, waiting for each.
@@ -159,24 +234,5 @@ impl<'a, M: Member> Taking<'a, M> {
             );
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    fn finish(self, entered: Result<(), Failure>) -> Result<SetGuard<M>, Failure> {
-        let retired = |index| {
-            let why = Refused::Retired;
-            Failure::Denied(Denied { index, why })
-        };
-        if let Err(failure) = entered {
-            // A retirement is final, so it is the reason to give, whatever else was in the way.
-            let is_retired = |(member, _): &(M, Mode)| member.gate(KEY).load().has(RETIRED);
-            return Err(self
-                .entries
-                .iter()
-                .position(is_retired)
-                .map_or(failure, retired));
-        }
-        let slots = M::admit(self.entries, self.entered).map_err(retired)?;
-        Ok(SetGuard { slots })
     }
 }

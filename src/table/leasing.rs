@@ -151,7 +151,7 @@ impl<T> Shared<T> {
     fn slots_of(&self, keys: &[Key]) -> Wanted {
         let mut wanted = Wanted::with_capacity(keys.len());
         for (index, &key) in keys.iter().enumerate() {
-            (self.slot_of(key)).inspect(|slot| _ = wanted.add(key, slot, index));
+            (self.slot_of(key)).inspect(|slot| _ = wanted.mention(slot, index));
         }
         wanted
     }

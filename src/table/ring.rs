@@ -32,7 +32,7 @@ impl<T> State<T> {
 
     /// Gives `None` when the ring should grow: after a lap in which most records were busy. That
     /// keeps the search to a few steps a lease, and the ring within four times its busiest moment.
-    #[inline]
+    #[inline(always)]
     fn open(&mut self) -> Option<Opened<T>> {
         let try_open = |record: NonNull<Record<T>>| {
             // SAFETY: a record lives as long as the table that this ring is part of.
@@ -63,7 +63,7 @@ impl<T> Ring<T> {
     }
 
     /// `edit` must not allocate, since the global allocator might lease from the same table.
-    #[inline]
+    #[inline(always)]
     fn edit<R>(&self, _: &Owner, edit: impl FnOnce(&mut State<T>) -> R) -> R {
         // SAFETY: only the thread that has the ring's id comes here, and an id passes between threads
         // with Release and Acquire. `edit` does not come back in.
@@ -88,7 +88,7 @@ impl<T> Ring<T> {
 
 impl<T> Home<T> {
     /// Begins a tenancy in one of this thread's records. Gives `None` if every owner id is taken.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open_record(&self) -> Option<Opened<T>> {
         let owner = Owner::new()?;
         let ring = self.rings.get_or_grow(owner.index(), Ring::new);

@@ -99,7 +99,10 @@ impl<T> Taking<T> {
     #[inline]
     fn add(&mut self, key: Key, slot: &Slot<T>, mode: Mode) {
         let parts = &mut self.relocation.parts;
-        let first = self.wanted.add(key, slot, parts.len());
+        let first = match mode {
+            Mode::Tick => self.wanted.mention(slot, parts.len()),
+            Mode::Toe => self.wanted.add(key, slot, parts.len()),
+        };
         parts.push(Part {
             key,
             // SAFETY: the relocation has a handle of the slot's table, and drops that last.

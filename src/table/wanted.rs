@@ -52,15 +52,21 @@ impl Wanted {
     /// Adds the slot of `key` as `index`, unless it is there. Gives the index that it has.
     #[inline]
     pub(super) fn add<T>(&mut self, key: Key, slot: &Slot<T>, index: usize) -> usize {
-        let address = slot.address();
         self.summary |= key.summary();
         match &mut self.slots {
-            Slots::Many(sieve, map) => {
-                mark(sieve, address);
-                *map.entry(address).or_insert(index)
-            }
-            Slots::Few(sieve, pairs, len) => find(&pairs[..*len], address).unwrap_or_else(|| {
-                mark(sieve, address);
+            Slots::Few(sieve, ..) => mark(sieve, slot.address()),
+            Slots::Many(sieve, _) => mark(sieve, slot.address()),
+        }
+        self.mention(slot, index)
+    }
+
+    /// [`add`](Self::add), for a slot that a scan need not find. It may all the same.
+    #[inline]
+    pub(super) fn mention<T>(&mut self, slot: &Slot<T>, index: usize) -> usize {
+        let address = slot.address();
+        match &mut self.slots {
+            Slots::Many(_, map) => *map.entry(address).or_insert(index),
+            Slots::Few(_, pairs, len) => find(&pairs[..*len], address).unwrap_or_else(|| {
                 pairs[*len] = (address, index);
                 *len += 1;
                 index
