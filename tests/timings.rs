@@ -158,6 +158,27 @@ fn the_trace_keeps_nanoseconds_and_gives_each_thread_its_row() {
 }
 
 #[test]
+fn spans_that_touch_do_not_overlap_once_perfetto_has_truncated_their_times() {
+    let origin = Instant::now();
+    let at = |nanos| origin + Duration::from_nanos(nanos);
+    for gap in [0, 1] {
+        let mut timings = Timings::new();
+        for start in (0..2000).map(|nth| nth * (777 + gap)) {
+            timings.add("copy", Span::new(at(start), at(start + 777)));
+        }
+        let (trace, mut row_ends) = (trace_of(&timings), HashMap::new());
+        assert_eq!(events(&trace, "X").len(), 2000);
+        for event in events(&trace, "X") {
+            let nanos = |key: &str| (event[key].as_f64().unwrap() * 1000.0) as u64;
+            let row = event["tid"].as_u64().unwrap();
+            let last_end = row_ends.insert(row, nanos("ts") + nanos("dur"));
+            assert!(last_end <= Some(nanos("ts")), "{event}");
+        }
+        assert_eq!(row_ends.len(), if gap == 0 { 2 } else { 1 });
+    }
+}
+
+#[test]
 fn an_empty_trace_is_valid_and_a_write_error_is_returned() {
     assert!(events(&trace_of(&Timings::new()), "X").is_empty());
     let error = Timings::new().write_chrome_trace(&mut [0_u8; 4][..]);

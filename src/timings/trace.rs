@@ -13,7 +13,7 @@ impl Timings {
     /// Writes every span as Chrome trace JSON, which [Perfetto](https://perfetto.dev) opens.
     ///
     /// Time counts from the earliest span. Each thread gets a row for each of its stages, and more
-    /// where a stage's spans overlap. The writes are buffered.
+    /// where a stage's spans overlap or touch. The writes are buffered.
     ///
     /// # Errors
     ///
@@ -66,7 +66,8 @@ impl Timings {
     }
 
     /// Lays the spans out in the fewest rows. The format has no way to show two spans on one row
-    /// that partly overlap.
+    /// that partly overlap. Two that touch count as such: Perfetto multiplies a time by 1,000 as a
+    /// float and truncates it, which can start the second a nanosecond early, and then drops it.
     fn rows(&self) -> Vec<Row<'_>> {
         let mut rows = Vec::new();
         for (name, stage) in &self.stages {
@@ -78,7 +79,7 @@ impl Timings {
             for (span, thread) in spans {
                 let ends = ends.entry(thread.id()).or_default();
                 let index = match ends.peek() {
-                    Some(&Reverse((end, index))) if end <= span.start() => {
+                    Some(&Reverse((end, index))) if end < span.start() => {
                         ends.pop();
                         index
                     }
@@ -99,7 +100,7 @@ impl Timings {
     }
 }
 
-/// One or more spans of one thread and stage, in order of time, that do not overlap.
+/// One or more spans of one thread and stage, in order of time, that neither overlap nor touch.
 struct Row<'a> {
     thread: &'a Thread,
     stage: &'a str,
