@@ -1,4 +1,4 @@
-//! What each operation costs as the number of live buffers grows: `cargo bench -p allocator`.
+//! What each operation costs as the number of live buffers grows: `cargo bench -p allocator --bench scaling`.
 //!
 //! In the first table the device does nothing, so only the allocator's own work is timed. A cost of
 //! O(n) would grow tenfold from one column to the next. The second has many threads queue for room.
@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use allocator::device::{Device, DeviceError, Done, Host, Move, Operand};
+use allocator::device::{Device, Host, Kind};
 use allocator::{Allocator, Buffer, Layout, Options, Policy, Rate, Trace, replay};
 
 const LIVE: [usize; 3] = [1_000, 10_000, 100_000];
@@ -20,37 +20,8 @@ const OPERATIONS: usize = 200;
 /// Buffers and holes are 1 to 16 of these.
 const UNIT: u64 = 256;
 
-#[derive(Debug)]
-struct NoDevice(u64);
-
-impl Device for NoDevice {
-    fn name(&self) -> String {
-        "none".into()
-    }
-    fn capacity(&self) -> u64 {
-        self.0
-    }
-    fn alignment(&self) -> u64 {
-        1
-    }
-    fn scratch_bytes(&self) -> u64 {
-        0
-    }
-    fn launch(&self, _: &[Operand], done: Done) {
-        done(Ok(()));
-    }
-    fn copy(&self, _: &[Move]) -> Result<(), DeviceError> {
-        Ok(())
-    }
-    fn read(&self, _: u64, _: u64) -> Result<Vec<u8>, DeviceError> {
-        Ok(Vec::new())
-    }
-    fn write(&self, _: u64, _: &[u8]) -> Result<(), DeviceError> {
-        Ok(())
-    }
-    fn wrong_words(&self) -> Result<u64, DeviceError> {
-        Ok(0)
-    }
+fn no_device(capacity: u64) -> Arc<dyn Device> {
+    Kind::None.open(capacity, capacity, 0).unwrap()
 }
 
 /// A full arena in which every other buffer has been freed. The rest are in random order.
@@ -66,8 +37,8 @@ impl Fragmented {
     fn new(live: usize, seed: u64, policy: Policy) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
         let sizes: Vec<_> = (0..2 * live).map(|_| rng.u64(1..=16)).collect();
-        let device = NoDevice(sizes.iter().sum::<u64>() * UNIT);
-        let allocator = Allocator::new(Arc::new(device), policy);
+        let device = no_device(sizes.iter().sum::<u64>() * UNIT);
+        let allocator = Allocator::new(device, policy);
         let all: Vec<_> = sizes.iter().map(|&it| allocate(&allocator, it)).collect();
         for buffer in all.iter().step_by(2) {
             allocator.free(buffer).unwrap();
@@ -112,7 +83,7 @@ fn row_in<T>(name: &str, make: impl Fn(usize, u64) -> T, work: fn(&mut T) -> usi
 
 /// An arena full of buffers of one unit, whose ages have nothing to do with their addresses.
 fn full_of_mixed_ages(live: usize, seed: u64, policy: Policy) -> (Allocator, usize) {
-    let allocator = Allocator::new(Arc::new(NoDevice(live as u64 * UNIT)), policy);
+    let allocator = Allocator::new(no_device(live as u64 * UNIT), policy);
     let mut all: Vec<_> = (0..live).map(|_| allocate(&allocator, 1)).collect();
     fastrand::Rng::with_seed(seed).shuffle(&mut all);
     all.chunks(1)

@@ -46,7 +46,7 @@ pub use fence::Fence;
 pub use layout::{Layout, LayoutError};
 pub use map::write_map;
 pub use replay::{Options, Rate, Report, Stalls, replay};
-pub use trace::{Lifetime, Trace, TraceError};
+pub use trace::{Lifetime, Recording, SnapshotError, Trace, TraceError};
 
 /// Runs the tutorial's code.
 #[cfg(doctest)]

@@ -37,7 +37,9 @@ struct Arena {
 impl Host {
     /// A device with an arena of `capacity` bytes. `seed` draws its delays.
     pub fn new(capacity: u64, seed: u64) -> Result<Self, DeviceError> {
-        memory::ensure_available(capacity, "an arena")?;
+        memory::ensure_available(capacity, "an arena").map_err(|error| {
+            DeviceError::Unavailable(format!("{error}; --device none needs no memory"))
+        })?;
         let page = |_| {
             let mut page = memory::reserve(PAGE as u64).ok()?;
             page.extend_from_slice(&[0; PAGE]);

@@ -1,13 +1,15 @@
-//! What runs kernels and copies bytes: host threads, wgpu or CUDA.
+//! What runs kernels and copies bytes: host threads, wgpu, CUDA or nothing.
 
 #[cfg(feature = "cuda")]
 mod cuda;
 mod host;
+mod none;
 #[cfg(feature = "wgpu")]
 mod wgpu;
 
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::host::Host;
 use crate::{Leased, pattern};
@@ -31,6 +33,11 @@ pub trait Device: Debug + Send + Sync {
 
     /// Device memory outside the arena that moves are staged through.
     fn scratch_bytes(&self) -> u64;
+
+    /// Whether there is memory behind the arena. If not, `read` gives nothing and no word is checked.
+    fn has_bytes(&self) -> bool {
+        true
+    }
 
     /// Starts a kernel that checks and rewrites `operands`, and returns without waiting for it.
     /// Calls `done` exactly once, on any thread, when the kernel has finished or failed.
@@ -132,31 +139,48 @@ pub enum Kind {
     Wgpu,
     /// An NVIDIA GPU (needs the `cuda` feature)
     Cuda,
+    /// No memory at all: shows whether a trace fits, and checks no byte
+    None,
 }
 
 impl Kind {
     /// The [`Device::alignment`] of this kind. GPUs copy and check whole words.
     pub fn alignment(self) -> u64 {
-        if self == Self::Host { 1 } else { 4 }
+        match self {
+            Self::Host | Self::None => 1,
+            Self::Wgpu | Self::Cuda => 4,
+        }
     }
 
     /// Opens a device with an arena of `capacity` bytes, for buffers of up to `largest` bytes.
     /// `seed` draws the host device's delays.
-    #[cfg_attr(not(feature = "wgpu"), expect(unused_variables))]
     pub fn open(
         self,
         capacity: u64,
         largest: u64,
         seed: u64,
     ) -> Result<Arc<dyn Device>, DeviceError> {
+        self.open_with_patience(capacity, largest, seed, GPU_TIMEOUT)
+    }
+
+    /// Like [`open`](Self::open), but a GPU fails once a submission has lasted `patience`, not 60 s.
+    #[cfg_attr(not(feature = "wgpu"), expect(unused_variables))]
+    pub fn open_with_patience(
+        self,
+        capacity: u64,
+        largest: u64,
+        seed: u64,
+        patience: Duration,
+    ) -> Result<Arc<dyn Device>, DeviceError> {
         match self {
+            Self::None => Ok(Arc::new(none::NoBytes::new(capacity)?)),
             Self::Host => Ok(Arc::new(Host::new(capacity, seed)?)),
             #[cfg(feature = "wgpu")]
-            Self::Wgpu => Ok(Arc::new(wgpu::Wgpu::new(capacity, largest)?)),
+            Self::Wgpu => Ok(Arc::new(wgpu::Wgpu::new(capacity, largest, patience)?)),
             #[cfg(not(feature = "wgpu"))]
             Self::Wgpu => Err(not_built("wgpu")),
             #[cfg(feature = "cuda")]
-            Self::Cuda => Ok(Arc::new(cuda::Cuda::new(capacity)?)),
+            Self::Cuda => Ok(Arc::new(cuda::Cuda::new(capacity, patience)?)),
             #[cfg(not(feature = "cuda"))]
             Self::Cuda => Err(not_built("cuda")),
         }
@@ -176,5 +200,4 @@ fn not_built(feature: &str) -> DeviceError {
 const STAGING_BYTES: u64 = 4 << 20;
 
 /// How long a GPU may take over one submission before it counts as hung. Drivers reset much sooner.
-#[cfg(any(feature = "wgpu", feature = "cuda"))]
-const GPU_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
+const GPU_TIMEOUT: Duration = Duration::from_secs(60);

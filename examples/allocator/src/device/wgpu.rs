@@ -7,11 +7,12 @@ use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use wgpu::BufferUsages as Usage;
 
-use super::{Device, DeviceError, Done, GPU_TIMEOUT, Kind, Move, Operand, STAGING_BYTES};
+use super::{Device, DeviceError, Done, Kind, Move, Operand, STAGING_BYTES};
 use crate::{memory, pattern};
 
 /// The shader's 64 threads take 16 words each, so that starting a group is not the main cost.
@@ -42,11 +43,12 @@ type Submitted = (wgpu::SubmissionIndex, Done);
 struct Gpu {
     device: wgpu::Device,
     queue: wgpu::Queue,
+    patience: Duration,
     failure: Arc<OnceLock<DeviceError>>,
 }
 
 impl Gpu {
-    fn new(adapter: &wgpu::Adapter) -> Result<Self, DeviceError> {
+    fn new(adapter: &wgpu::Adapter, patience: Duration) -> Result<Self, DeviceError> {
         let (device, queue) = pollster::block_on(adapter.request_device(&wgpu::DeviceDescriptor {
             required_features: wgpu::Features::IMMEDIATES,
             required_limits: adapter.limits(),
@@ -64,6 +66,7 @@ impl Gpu {
         Ok(Self {
             device,
             queue,
+            patience,
             failure,
         })
     }
@@ -91,7 +94,7 @@ impl Gpu {
     fn wait(&self, index: wgpu::SubmissionIndex) -> Result<(), DeviceError> {
         let wait = wgpu::PollType::Wait {
             submission_index: Some(index),
-            timeout: Some(GPU_TIMEOUT),
+            timeout: Some(self.patience),
         };
         self.check()?;
         // A poll panics on errors that its result cannot express, such as a lost device.
@@ -121,7 +124,7 @@ impl Gpu {
                 encoder.map_buffer_on_submit(&readback, wgpu::MapMode::Read, ..length, report);
             })?)?;
             // Another thread's poll may have taken the callback, and not have run it yet.
-            let mapped = mapped.recv_timeout(GPU_TIMEOUT).map_err(failed)?;
+            let mapped = mapped.recv_timeout(self.patience).map_err(failed)?;
             mapped.map_err(failed)?;
             bytes.extend_from_slice(&readback.get_mapped_range(..length).map_err(failed)?);
             readback.unmap();
@@ -131,7 +134,11 @@ impl Gpu {
 }
 
 impl Wgpu {
-    pub(super) fn new(capacity: u64, largest: u64) -> Result<Self, DeviceError> {
+    pub(super) fn new(
+        capacity: u64,
+        largest: u64,
+        patience: Duration,
+    ) -> Result<Self, DeviceError> {
         let adapter = find_adapter()?;
         let (info, limits) = (adapter.get_info(), adapter.limits());
         let name = format!("wgpu on {} ({})", info.name, info.backend);
@@ -156,7 +163,7 @@ impl Wgpu {
             )));
         }
 
-        let gpu = Gpu::new(&adapter)?;
+        let gpu = Gpu::new(&adapter, patience)?;
         let copies = Usage::COPY_SRC | Usage::COPY_DST;
         let arena = gpu.buffer("arena", capacity - capacity % 4, copies | Usage::STORAGE);
         let staging = gpu.buffer("staging", STAGING_BYTES, copies);
@@ -290,6 +297,10 @@ impl Drop for Wgpu {
             drop(send);
             _ = poller.join();
         }
+        // Dropping the queue would wait for a submission that has timed out, perhaps for ever.
+        if self.gpu.check().is_err() {
+            std::mem::forget(self.gpu.clone());
+        }
     }
 }
 
@@ -345,10 +356,11 @@ fn failed(error: impl Display) -> DeviceError {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::device::GPU_TIMEOUT;
 
     #[test]
     fn a_lost_device_ends_launches_and_copies_with_an_error() {
-        let device = Wgpu::new(4096, 4096).unwrap();
+        let device = Wgpu::new(4096, 4096, GPU_TIMEOUT).unwrap();
         device.gpu.device.destroy();
 
         let (send, outcome) = mpsc::channel();

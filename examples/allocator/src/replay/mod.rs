@@ -83,7 +83,7 @@ pub fn replay(
     thread::scope(|scope| {
         let _stop_workers = run.finished.signal_on_drop();
         run.as_thread(|| {
-            if options.policy.spill {
+            if options.policy.spill && run.device.has_bytes() {
                 let spilled = peak_bytes.saturating_sub(run.device.capacity());
                 memory::ensure_available(spilled, "spilled buffers")?;
             }
@@ -92,10 +92,12 @@ pub fn replay(
             run.follow(&events, send, progress)
         });
     });
-    let checksum_failures = run.finish().unwrap_or_else(|error| {
-        run.failure.get_or_init(|| error);
-        0
-    });
+    let finished = run.finish();
+    let error = match (run.failure.get().cloned(), finished.clone()) {
+        // A request also gives up for lack of room when the device is stuck, and that is the cause.
+        (None | Some(Error::OutOfMemory(_)), Err(cause)) => Some(cause),
+        (first, _) => first,
+    };
 
     Report {
         device: run.device.name(),
@@ -105,12 +107,13 @@ pub fn replay(
         scratch_bytes: run.device.scratch_bytes(),
         launches: run.launches.into_inner(),
         stats: run.allocator.stats(),
-        checksum_failures,
+        bytes_checked: run.device.has_bytes() && finished.is_ok(),
+        checksum_failures: finished.unwrap_or(0),
         elapsed: run.started.elapsed(),
         stalls: Stalls::of(run.stalls.into_inner()),
         timings: run.timings.into_inner(),
         history: run.allocator.history(),
-        error: run.failure.get().cloned(),
+        error,
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Report {
     pub stats: Stats,
     /// The wrong words that kernels found.
     pub checksum_failures: u64,
+    /// Whether `checksum_failures` is known. It is not if the device has no bytes, or has failed.
+    pub bytes_checked: bool,
     /// How long it took.
     pub elapsed: Duration,
     /// How late launches were, if they had a fixed rate.
@@ -108,6 +110,7 @@ impl Report {
             "spills": self.stats.spills,
             "spilled_bytes": self.stats.spilled_bytes,
             "checksum_failures": self.checksum_failures,
+            "bytes_checked": self.bytes_checked,
             "seconds": self.elapsed.as_secs_f64(),
             "stalls": stalls,
             "error": self.failure(),
@@ -139,7 +142,11 @@ impl fmt::Display for Report {
             let stalls = format!("p99 {p99:.2?}, p99.9 {p999:.2?}, max {max:.2?}");
             writeln!(f, "stalls       {stalls}")?;
         }
-        writeln!(f, "wrong words  {}", self.checksum_failures)?;
+        if self.bytes_checked {
+            writeln!(f, "wrong words  {}", self.checksum_failures)?;
+        } else {
+            writeln!(f, "wrong words  unknown: no byte was checked")?;
+        }
         writeln!(f, "time         {:.2?}", self.elapsed)
     }
 }

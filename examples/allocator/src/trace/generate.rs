@@ -46,6 +46,9 @@ impl Trace {
                 free(&mut buffers, index);
             }
         }
-        Self { buffers }
+        Self {
+            buffers,
+            ..Self::default()
+        }
     }
 }

@@ -1,16 +1,26 @@
 //! Traces: when each buffer lives, and how large it is.
 
+mod gaps;
 mod generate;
 mod read;
+mod snapshot;
 
+use std::collections::BTreeMap;
+
+use self::gaps::Gap;
 pub use self::read::TraceError;
+pub use self::snapshot::{Recording, SnapshotError};
 use crate::Layout;
 use crate::allocator::Holes;
 
 /// The buffers of one run of a model.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Trace {
     buffers: Vec<Lifetime>,
+    /// By index, for the buffers that have any.
+    gaps: BTreeMap<usize, Vec<Gap>>,
+    recording: Option<Recording>,
+    notes: Vec<String>,
 }
 
 /// One buffer of a [`Trace`].
@@ -32,9 +42,19 @@ pub(crate) enum Event {
 }
 
 impl Trace {
-    /// The buffers, in the file's order.
+    /// The buffers, in the file's order, each from its first to its last moment.
     pub fn buffers(&self) -> &[Lifetime] {
         &self.buffers
+    }
+
+    /// What PyTorch's allocator did, if the trace is from a snapshot.
+    pub fn recording(&self) -> Option<Recording> {
+        self.recording
+    }
+
+    /// What a user should know about how the file was read.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// Raises every alignment to at least `align`, a power of two, rounding the sizes up.
@@ -85,13 +105,23 @@ impl Trace {
         top
     }
 
+    /// A buffer is freed and allocated again at each end of a gap.
+    ///
     /// In order of time. At equal times frees come first, and ties keep the file's order.
     pub(crate) fn events(&self) -> Vec<Event> {
         let mut events = Vec::with_capacity(2 * self.buffers.len());
-        for (index, buffer) in self.buffers.iter().enumerate() {
-            if let Some(layout) = buffer.layout {
-                events.push((buffer.lower, Event::Allocate(index, layout)));
-                events.push((buffer.upper, Event::Free(index, layout)));
+        for (index, &buffer) in self.buffers.iter().enumerate() {
+            let gaps = self.gaps.get(&index).map_or(&[][..], Vec::as_slice);
+            for Lifetime {
+                lower,
+                upper,
+                layout,
+            } in gaps::split(buffer, gaps)
+            {
+                if let Some(layout) = layout.filter(|_| lower < upper) {
+                    events.push((lower, Event::Allocate(index, layout)));
+                    events.push((upper, Event::Free(index, layout)));
+                }
             }
         }
         events.sort_by_key(|&(time, event)| (time, matches!(event, Event::Allocate(..))));

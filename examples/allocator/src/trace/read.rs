@@ -1,13 +1,21 @@
 //! Reading a trace from CSV.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use csv::{ReaderBuilder, StringRecord};
 
-use super::{Lifetime, Trace};
+use super::{Lifetime, Trace, gaps};
 use crate::Layout;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
+
+/// Where a file that can be read may not mean what its author meant. Each is noted once.
+const PADDED: &str = "a size is rounded up to its alignment, here and wherever needed; minimalloc \
+    aligns only offsets, so its peak may be lower";
+const OFFSETS: &str = "the `offset` column is ignored, since this allocator places and moves every \
+    buffer; minimalloc keeps a buffer at its offset";
+const BAD_GAPS: &str = "these gaps, and any like them, are ignored, so the buffer stays live; write \
+    `2-8` or `2-8@0:256`, apart and inside the buffer, with spaces between";
 
 /// What is wrong with a trace, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,7 +51,7 @@ impl Column {
 }
 
 impl Trace {
-    /// Reads CSV with the columns `id`, `lower`, `upper`, `size` and, if wanted, `alignment`.
+    /// Reads CSV with the columns `id`, `lower`, `upper`, `size` and, if wanted, `alignment` and `gaps`.
     ///
     /// The text is UTF-8, or UTF-16 with a byte-order mark. Lines above the header are skipped.
     pub fn from_csv(bytes: &[u8]) -> Result<Self, TraceError> {
@@ -52,7 +60,13 @@ impl Trace {
         let (header, body) = Header::find(&text)?;
 
         let mut buffers = Vec::new();
-        let mut lines_by_id = HashMap::new();
+        let (mut all_gaps, mut ids) = (BTreeMap::new(), Ids::default());
+        let mut notes = Vec::<String>::new();
+        let mut note = |line, text| {
+            if !notes.iter().any(|it| it.ends_with(text)) {
+                notes.push(format!("line {line}: {text}"));
+            }
+        };
         let mut total_size = 0;
         for (line, row) in rows(body, header.delimiter) {
             let line = header.line + line;
@@ -70,19 +84,59 @@ impl Trace {
             }
             total_size += i128::from(size);
 
-            buffers.push(header.lifetime(&row).map_err(error)?);
-            if !id.is_empty()
-                && let Some(first) = lines_by_id.insert(id.to_owned(), line)
-            {
-                let id = quoted(id);
-                return Err(error(format!("id {id} was already used on line {first}")));
+            let buffer = header.lifetime(&row).map_err(error)?;
+            ids.add(id, buffer, line).map_err(error)?;
+            if (buffer.layout).is_some_and(|it| i64::try_from(it.size()) != Ok(size)) {
+                note(line, PADDED);
             }
+            let optional = |index: Option<usize>| row.get(index?).filter(|it| !it.is_empty());
+            if optional(header.offset).is_some() {
+                note(line, OFFSETS);
+            }
+            if let Some(cell) = optional(header.gaps) {
+                match gaps::parse(cell, buffer, header.is_inclusive()) {
+                    Some(gaps) => _ = all_gaps.insert(buffers.len(), gaps),
+                    None => note(line, BAD_GAPS),
+                }
+            }
+            buffers.push(buffer);
         }
         if buffers.is_empty() {
             let (line, cause) = (header.line, "no buffer follows the header".into());
             return Err(TraceError { line, cause });
         }
-        Ok(Self { buffers })
+        Ok(Self {
+            buffers,
+            gaps: all_gaps,
+            recording: None,
+            notes,
+        })
+    }
+}
+
+/// For each id, the `upper` and line of its buffers, by `lower`.
+#[derive(Default)]
+struct Ids(BTreeMap<(String, i64), (i64, u64)>);
+
+impl Ids {
+    /// An id may come again, as an address does, but not for two buffers that live at once.
+    fn add(&mut self, id: &str, buffer: Lifetime, line: u64) -> Result<(), String> {
+        if id.is_empty() {
+            return Ok(());
+        }
+        let mut key = (id.to_owned(), buffer.upper);
+        if let Some(((other, _), &(upper, first))) = self.0.range(..&key).next_back()
+            && other == id
+            && upper > buffer.lower
+        {
+            let id = quoted(id);
+            return Err(format!(
+                "id {id} was already used on line {first}, for a buffer that lives at the same time"
+            ));
+        }
+        key.1 = buffer.lower;
+        self.0.insert(key, (buffer.upper, line));
+        Ok(())
     }
 }
 
@@ -92,6 +146,9 @@ struct Header {
     /// In lower case, up to the last column that has one.
     names: Vec<String>,
     columns: HashMap<Column, usize>,
+    /// These two play no part in finding the header, and no text in them is an error.
+    gaps: Option<usize>,
+    offset: Option<usize>,
 }
 
 impl Header {
@@ -104,10 +161,16 @@ impl Header {
                 .into_iter()
                 .filter(|&it| content.contains(char::from(it)))
             {
+                // Starting a CSV reader costs far more than this rough look.
+                let cells = content
+                    .split(char::from(delimiter))
+                    .map(|it| it.replace('"', ""));
+                if !names_two_columns(cells.map(|it| column_name(it.trim()))) {
+                    continue;
+                }
                 let (_, row) = rows(content, delimiter).next().unwrap_or_default();
-                let name = |cell: &str| cell.to_lowercase().replace([' ', '-'], "_");
-                let names: Vec<_> = row.iter().map(name).collect();
-                if names.iter().filter_map(|it| Column::named(it)).count() >= 2 {
+                let names: Vec<_> = row.iter().map(column_name).collect();
+                if names_two_columns(names.iter()) {
                     let header = Self::new(line, delimiter, names);
                     return Ok((header.map_err(|cause| TraceError { line, cause })?, body));
                 }
@@ -140,9 +203,16 @@ impl Header {
         Ok(Self {
             line,
             delimiter,
+            gaps: names.iter().position(|it| it == "gaps"),
+            offset: names.iter().position(|it| it == "offset"),
             names,
             columns,
         })
+    }
+
+    /// Whether a buffer still lives at its upper bound.
+    fn is_inclusive(&self) -> bool {
+        self.names[self.columns[&Column::Upper]] == "end"
     }
 
     /// The column's name and the row's text in it. Both are empty if there is no such column.
@@ -170,12 +240,17 @@ impl Header {
 
         let lower = integer(cell(Column::Lower))?;
         let (upper_name, upper_text) = cell(Column::Upper);
-        let inclusive = i64::from(upper_name == "end");
+        let inclusive = i64::from(self.is_inclusive());
         let upper = integer((upper_name, upper_text))?.saturating_add(inclusive);
         if upper <= lower {
             let lower_name = cell(Column::Lower).0;
+            let hint = if upper == lower {
+                "; minimalloc accepts such a row, but here it must be removed"
+            } else {
+                ""
+            };
             return Err(format!(
-                "the buffer never lives: {lower_name} is {lower} and {upper_name} is {upper_text}"
+                "the buffer never lives: {lower_name} is {lower} and {upper_name} is {upper_text}{hint}"
             ));
         }
 
@@ -193,6 +268,17 @@ impl Header {
             layout,
         })
     }
+}
+
+fn column_name(cell: &str) -> String {
+    cell.to_lowercase().replace([' ', '-'], "_")
+}
+
+fn names_two_columns(names: impl Iterator<Item = impl AsRef<str>>) -> bool {
+    names
+        .filter_map(|it| Column::named(it.as_ref()))
+        .nth(1)
+        .is_some()
 }
 
 /// The rows of `text` with their cells trimmed, each with the line that it starts on.

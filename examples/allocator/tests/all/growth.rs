@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use allocator::device::Kind;
 use allocator::{Allocator, Buffer, Policy};
 
 use crate::support::*;
@@ -14,7 +15,7 @@ fn lookups_per_request(count: u64, busy_one_in: Option<usize>) -> u64 {
         compact: false,
         ..spilling()
     };
-    let Rig { allocator, .. } = &Rig::new(count * 64, policy);
+    let allocator = Allocator::new(Kind::None.open(count * 64, 1024, 0).unwrap(), policy);
     let allocate = |size| allocator.allocate(bytes(size)).unwrap();
     let mut small: Vec<_> = (0..count).map(|_| allocate(64)).collect();
     fastrand::Rng::with_seed(count).shuffle(&mut small);

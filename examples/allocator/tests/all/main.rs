@@ -2,9 +2,17 @@
 
 mod cli;
 mod compaction;
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+mod cuda;
 mod devices;
 mod eviction;
 mod growth;
+mod minimalloc;
+#[cfg(target_os = "linux")]
+mod outputs;
+mod pickle;
+mod program;
 mod replay;
+mod snapshot;
 mod support;
 mod trace;

@@ -1,0 +1,227 @@
+//! The command line.
+
+mod args;
+mod input;
+mod output;
+mod progress;
+
+use std::error::Error;
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+use std::num::NonZeroU32;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use allocator::device::Kind;
+use allocator::{Locking, Options, Policy, Rate, Report, Trace, replay, write_map};
+use bytesize::ByteSize;
+use clap::Parser;
+use serde_json::json;
+
+use self::args::Args;
+use self::output::Output;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// The rate of `--compare`: a few seconds give enough launches for a 99.9th percentile.
+const COMPARE_RATE: NonZeroU32 = NonZeroU32::new(5000).unwrap();
+
+/// All that went wrong. The replay's verdict is kept apart, so that no other error can hide it.
+#[derive(Default)]
+struct Outcome {
+    failure: Option<String>,
+    errors: Vec<Box<dyn Error>>,
+}
+
+pub fn main() -> ExitCode {
+    let mut outcome = Outcome::default();
+    let ended = run(&Args::parse(), &mut outcome);
+    outcome.errors.extend(ended.err());
+    for error in &outcome.errors {
+        tell("error", error);
+    }
+    if let Some(failure) = &outcome.failure {
+        tell("error", failure);
+    }
+    match outcome.failure {
+        Some(_) => ExitCode::from(1),
+        None if outcome.errors.is_empty() => ExitCode::SUCCESS,
+        None => ExitCode::from(2),
+    }
+}
+
+fn run(args: &Args, outcome: &mut Outcome) -> Result<()> {
+    if args.tack_early && args.device == Kind::None {
+        return Err("--tack-early shows wrong bytes, and --device none has no bytes".into());
+    }
+    let map = args.map.as_deref().map(Output::check).transpose()?;
+    let timeline = args.timeline.as_deref().map(Output::check).transpose()?;
+    if let Some(trace) = &args.trace {
+        (map.iter().chain(&timeline)).try_for_each(|it| it.must_not_be(trace, "the trace"))?;
+    }
+    if let (Some(timeline), Some(map)) = (&timeline, &args.map) {
+        timeline.must_not_be(map, "the map")?;
+    }
+
+    let trace = match &args.trace {
+        Some(path) => {
+            let _spinner = progress::spinner("reading");
+            input::read_trace(path, args.gpu).map_err(|error| about(path, error))?
+        }
+        None => Trace::generate(args.generate as usize, args.seed),
+    };
+    trace.notes().iter().for_each(|note| tell("note", note));
+    let trace = trace.aligned_to(args.device.alignment());
+    let options = Options {
+        policy: Policy {
+            compact: !args.no_compact,
+            spill: args.spill,
+            locking: args.lock,
+            patience: Duration::from_secs(args.patience),
+            keep_history: args.map.is_some(),
+        },
+        threads: args.threads.into(),
+        seed: args.seed,
+        rate: args.rate,
+        tack_early: args.tack_early,
+    };
+    if args.compare {
+        return compare(args, &trace, options, outcome);
+    }
+
+    let report = replay_on_device(args, &trace, options)?;
+    outcome.failure = report.failure().map(|failure| match report.error {
+        Some(allocator::Error::OutOfMemory(oom)) if oom.requested <= oom.capacity => {
+            format!("{failure}; raise --capacity, or add --spill")
+        }
+        Some(allocator::Error::OutOfMemory(_)) => {
+            format!("{failure}; raise --capacity, since that buffer is larger than the arena")
+        }
+        _ => failure,
+    });
+    if let (Some(map), Some(history)) = (map, &report.history) {
+        let written = map.write(|file| write_map(history, report.capacity_bytes, file));
+        outcome.errors.extend(written.err());
+    }
+    if let Some(timeline) = timeline {
+        let written = timeline.write(|file| report.timings.write_chrome_trace(file));
+        outcome.errors.extend(written.err());
+    }
+    show(args, &trace, options, &report)
+}
+
+/// Prints the report, and what moving gained. The generated trace is also replayed without moving.
+fn show(args: &Args, trace: &Trace, mut options: Options, report: &Report) -> Result<()> {
+    if args.json {
+        let mut object = report.to_json();
+        object["notes"] = json!(trace.notes());
+        object["gpu"] = json!(trace.recording().map(|it| it.gpu));
+        object["reserved_peak_bytes"] = json!(trace.recording().map(|it| it.reserved_peak_bytes));
+        return print(&format!("{object}\n"));
+    }
+    print(&format!("{report}\n{}\n", report.timings))?;
+    if !args.no_compact && !args.spill && report.error.is_none() {
+        let needed = trace.bytes_without_moving() as f64 / trace.peak_bytes().max(1) as f64;
+        print(&format!(
+            "\nWithout moving, best fit needs {needed:.3}x the peak.\n"
+        ))?;
+        if args.trace.is_none() {
+            options.policy.compact = false;
+            let outcome = replay_on_device(args, trace, options)?.failure();
+            let outcome = outcome.as_deref().unwrap_or("it fits too");
+            print(&format!("The same arena with --no-compact: {outcome}.\n"))?;
+        }
+    }
+    if let Some(recording) = trace.recording() {
+        let (reserved, arena) = (recording.reserved_peak_bytes, report.capacity_bytes);
+        let saved = ByteSize(reserved.saturating_sub(arena));
+        let verdict = match report.error {
+            Some(_) => "The replay did not finish in".into(),
+            None if arena >= reserved => "The replay ran in".into(),
+            None if report.stats.spills > 0 => {
+                format!("By spilling, the replay ran in {saved} less:")
+            }
+            None => format!("The replay ran in {saved} less:"),
+        };
+        let (gpu, reserved, arena) = (recording.gpu, ByteSize(reserved), ByteSize(arena));
+        print(&format!(
+            "PyTorch reserved up to {reserved} on GPU {gpu}. {verdict} an arena of {arena}.\n"
+        ))?;
+    }
+    Ok(())
+}
+
+fn compare(args: &Args, trace: &Trace, mut options: Options, outcome: &mut Outcome) -> Result<()> {
+    let rate = match args.rate {
+        Some(Rate::Max) => return Err("--compare needs a number for --rate".into()),
+        Some(Rate::PerSecond(rate)) => rate,
+        None => COMPARE_RATE,
+    };
+    let mut object = json!({ "rate": rate });
+    let mut table = format!(
+        "Stalls at {rate} launches a second\n{:<8}{:>10}{:>10}{:>10}{:>13}{:>16}\n",
+        "lock", "p99", "p99.9", "max", "compactions", "top launches/s"
+    );
+    for (name, locking) in [("buffer", Locking::Buffer), ("arena", Locking::Arena)] {
+        options.policy.locking = locking;
+        options.rate = Some(Rate::PerSecond(rate));
+        let fixed = replay_on_device(args, trace, options)?;
+        outcome.failure = fixed.failure();
+        if outcome.failure.is_some() {
+            return Ok(());
+        }
+        options.rate = Some(Rate::Max);
+        let top = replay_on_device(args, trace, options)?;
+        outcome.failure = top.failure();
+        if outcome.failure.is_some() {
+            return Ok(());
+        }
+        let Some(stalls) = fixed.stalls else {
+            return Err("the replay ended before a launch was due; raise --rate".into());
+        };
+        table += &format!(
+            "{name:<8}{:>10.2?}{:>10.2?}{:>10.2?}{:>13}{:>16.0}\n",
+            stalls.p99,
+            stalls.p999,
+            stalls.max,
+            fixed.stats.compactions,
+            top.launch_rate()
+        );
+        object[name] = json!({ "fixed_rate": fixed.to_json(), "top_rate": top.to_json() });
+    }
+    print(&if args.json {
+        format!("{object}\n")
+    } else {
+        table
+    })
+}
+
+fn replay_on_device(args: &Args, trace: &Trace, options: Options) -> Result<Report> {
+    let capacity = args.capacity.bytes(trace.peak_bytes());
+    let (largest, patience) = (trace.largest_bytes(), options.policy.patience);
+    let device = {
+        let _spinner = progress::spinner("opening the device");
+        (args.device).open_with_patience(capacity, largest, args.seed, patience)?
+    };
+    Ok(replay(trace, device, options, progress::bar("replaying")))
+}
+
+/// A reader that has left, as `head` does, has all that it wants.
+fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(format!("standard output: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// If standard error cannot be written, only the exit code is left to speak.
+fn tell(kind: &str, message: impl Display) {
+    _ = writeln!(io::stderr(), "{kind}: {message}");
+}
+
+fn about(path: &Path, error: impl Display) -> String {
+    format!("{}: {error}", path.display())
+}
