@@ -23,12 +23,14 @@ fn poll_once<F: Future>(future: F) -> Poll<F::Output> {
     pin!(future).poll(&mut Context::from_waker(Waker::noop()))
 }
 
-/// The sorted order has an allocation of its own, so a count of one also shows that nothing was sorted.
+/// The sorted order has an allocation of its own, so a count of one also shows that there was no sort.
 fn check<M: Member + Clone>(members: impl DoubleEndedIterator<Item = M>) {
     let modes = [Mode::Tick, Mode::Toe, Mode::Tick].into_iter().cycle();
     let entries = Vec::from_iter(members.rev().zip(modes));
     let mut set = Set::from_iter(entries.iter().cloned());
     assert_eq!(allocations_in(|| drop(set.acquire().unwrap())), 1);
+
+    assert_eq!(allocations_in(|| drop(set.try_acquire().unwrap())), 2);
 
     let forms: [fn(&Set<M>); 6] = [
         |set| drop(set.acquire().unwrap()),

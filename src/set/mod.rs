@@ -28,8 +28,8 @@ const KEY: sealed::Key = sealed::Key(());
 /// come in any order and may repeat; a repeated one is taken once, in the stronger mode. Toes are
 /// never reentrant.
 ///
-/// A set sorts its members at most once, and not at all while they are idle. One that is kept and
-/// acquired again allocates only its guard, unless it has to wait.
+/// A set sorts its members at most once, and `acquire` does not while they are idle. One that is kept
+/// and acquired again allocates only its guard, unless it has to wait.
 ///
 /// ```
 /// use ticktacktoe::{Gate, Mode, Set};

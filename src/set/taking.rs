@@ -1,9 +1,11 @@
 //! One acquisition of a set.
 //!
-//! A set first tries its members as they were given, without waiting. If one refuses or repeats, it
-//! lets go of them, and enters its gates in order of address, once each. A set that waits therefore
-//! holds only lower gates than the one it waits for, and the waiters ahead of it there wait for that
-//! same gate, so there is no cycle. It starts again only that once, so there is no livelock.
+//! A set enters its gates in order of address, once each. One that waits therefore holds only lower
+//! gates than the one it waits for, and the waiters ahead of it there wait for that same gate, so there
+//! is no cycle.
+//!
+//! A call with no deadline first tries the members as they were given, which needs no sorting, and lets
+//! go of them if one refuses or repeats. It starts again only that once, so there is no livelock.
 
 use super::sealed::Entered;
 use super::{KEY, Member, Set, SetGuard, Slot};
@@ -65,7 +67,9 @@ impl<M: Member> Set<M> {
         patience: Patience,
     ) -> Result<SetGuard<M>, E> {
         let mut entered = Entered(Vec::with_capacity(self.entries.len()));
-        if !self.enter_as_given(&mut entered, Site::caller()) {
+        // Two tries in opposite orders could refuse each other, where in order one of them gets in.
+        let may_start_again = matches!(patience, Patience::Forever);
+        if !(may_start_again && self.enter_as_given(&mut entered, Site::caller())) {
             self.block(&mut entered, patience)?;
         }
         self.admit(entered)
@@ -100,7 +104,6 @@ impl<M: Member> Set<M> {
         true
     }
 
-    #[cold]
     #[inline(never)]
     #[track_caller]
     fn block<'a>(&'a self, entered: &mut Entered<'a>, patience: Patience) -> Result<(), Denied> {
