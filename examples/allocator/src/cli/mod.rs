@@ -146,7 +146,7 @@ fn show(args: &Args, trace: &Trace, mut options: Options, report: &Report) -> Re
         };
         let (gpu, reserved, arena) = (recording.gpu, ByteSize(reserved), ByteSize(arena));
         print(&format!(
-            "PyTorch reserved up to {reserved} on GPU {gpu}. {verdict} an arena of {arena}.\n"
+            "\nPyTorch reserved up to {reserved} on GPU {gpu}. {verdict} an arena of {arena}.\n"
         ))?;
     }
     Ok(())

@@ -72,7 +72,8 @@ impl Trace {
             let line = header.line + line;
             let error = |cause| TraceError { line, cause };
             let filled: Vec<_> = row.iter().filter(|cell| !cell.is_empty()).collect();
-            if filled.is_empty() || matches!(filled[..], [note] if note.starts_with('#')) {
+            let is_remark = matches!(filled[..], [it] if it.starts_with('#') || it == "```");
+            if filled.is_empty() || is_remark {
                 continue;
             }
 
@@ -230,7 +231,9 @@ impl Header {
                 quoted(extra)
             ));
         }
-        if row.iter().any(|cell| cell.contains('\n')) {
+        // A name may have several lines, but with a separator too it may have swallowed a row.
+        let delimiter = char::from(self.delimiter);
+        if (row.iter()).any(|cell| cell.contains('\n') && cell.contains(delimiter)) {
             return Err("a quote is not closed on this line".into());
         }
         let cell = |column| self.cell(row, column);

@@ -95,6 +95,18 @@ fn a_result_that_is_not_minimallocs_says_so_once() {
 }
 
 #[test]
+fn a_code_fence_and_a_name_of_two_lines_are_read_but_stray_quotes_lose_no_row() {
+    let trace = read("```csv\nid,lower,upper,size\n\"two\nlines\",0,4,100\nb,2,6,20\n```\n");
+    assert_eq!((trace.buffers().len(), trace.peak_bytes()), (2, 120));
+
+    let error = Trace::from_csv(b"id,lower,upper,size\n\"a,0,4,100\n\"b,2,6,20\n").unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "line 2: a quote is not closed on this line"
+    );
+}
+
+#[test]
 fn a_header_is_found_in_quotes_and_below_many_lines() {
     let rows = "7,0,4,100\n".repeat(2000);
     let error = Trace::from_csv(rows.as_bytes()).unwrap_err();
