@@ -27,7 +27,7 @@ const SHARED_MEMBERS: usize = 1_000;
 /// Times one run of the given size.
 type Run = fn(usize) -> Duration;
 
-const CASES: [(&str, Run); 6] = [
+const CASES: [(&str, Run); 7] = [
     ("set of gates", |size| {
         let gates: Vec<_> = (0..size).map(|_| Gate::new()).collect();
         acquire_and_release(gates.iter().collect())
@@ -45,6 +45,7 @@ const CASES: [(&str, Run); 6] = [
         queue_and_cancel(size, shuffle)
     }),
     ("futures, served", queue_and_serve),
+    ("futures, each on a gate of its own", queue_on_many_gates),
 ];
 
 fn shuffle<T>(items: &mut [T]) {
@@ -107,6 +108,17 @@ fn queue_and_serve(size: usize) -> Duration {
     let start = Instant::now();
     assert_eq!(poll_all(&mut tasks), 0);
     drop(holder);
+    assert_eq!(poll_all(&mut tasks), size);
+    start.elapsed()
+}
+
+fn queue_on_many_gates(size: usize) -> Duration {
+    let gates: Vec<_> = (0..size).map(|_| Gate::new()).collect();
+    let holders: Vec<_> = gates.iter().map(Gate::exclusive).collect();
+    let mut tasks: Vec<_> = gates.iter().flat_map(|gate| tasks(gate, 1)).collect();
+    let start = Instant::now();
+    assert_eq!(poll_all(&mut tasks), 0);
+    drop(holders);
     assert_eq!(poll_all(&mut tasks), size);
     start.elapsed()
 }

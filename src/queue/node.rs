@@ -43,11 +43,11 @@ pub(super) struct Fields {
     next: Option<NodeRef>,
 }
 
-/// A line at rest in its bucket's chain.
+/// A line at rest in its bucket's tree.
 pub(super) struct Hosted {
     pub(super) address: usize,
     pub(super) line: Line,
-    pub(super) next_host: Option<NodeRef>,
+    pub(super) children: [Option<NodeRef>; 2],
 }
 
 impl Node {

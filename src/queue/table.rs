@@ -1,8 +1,13 @@
 //! The static table that maps a gate's address to its line.
+//!
+//! The table cannot grow, since waiting may not allocate. So each bucket is a digital search tree
+//! (Coffman and Eve, 1970) of the nodes that host a line: the bits of an address's hash say which way
+//! to turn, and a line rests at the first vacancy. It needs no balancing, and its depth is near the
+//! logarithm of its size, and never above 64.
 
 use super::line::Line;
 use super::node::{Hosted, NodeRef};
-use crate::spread::spread;
+use crate::spread::{FACTOR, spread};
 use crate::sys::{self, Lock, LockGuard};
 
 /// Aligned so that two buckets never share a cache line.
@@ -10,45 +15,71 @@ use crate::sys::{self, Lock, LockGuard};
 struct Bucket(Lock<Option<NodeRef>>);
 
 sys::global! {
-    /// Each bucket is a chain of the nodes that host a line.
     static TABLE: [Bucket; sys::BUCKETS] = [const { Bucket(Lock::new(None)) }; sys::BUCKETS];
 }
 
-/// A line that is out of its bucket's chain, with the bucket locked. Dropping it puts it back.
+/// A place for a subtree: one side of a host, or with `None` the root.
+type Link = Option<(NodeRef, usize)>;
+
+/// The locked tree of one bucket.
+struct Tree(LockGuard<'static, Option<NodeRef>>);
+
+fn hosted<R>(host: NodeRef, edit: impl FnOnce(&mut Hosted) -> R) -> R {
+    host.edit(|fields| edit(fields.hosted.as_mut().expect("a tree has only hosts")))
+}
+
+impl Tree {
+    fn get(&self, link: Link) -> Option<NodeRef> {
+        link.map_or(*self.0, |(host, side)| hosted(host, |h| h.children[side]))
+    }
+
+    fn set(&mut self, link: Link, subtree: Option<NodeRef>) {
+        match link {
+            Some((host, side)) => hosted(host, |h| h.children[side] = subtree),
+            None => *self.0 = subtree,
+        }
+    }
+
+    /// Where the line of `address` is, or would be.
+    fn find(&self, address: usize) -> Link {
+        // The hash's best bits are its highest, of which the first have picked the bucket.
+        let mut turns = (address as u64)
+            .wrapping_mul(FACTOR)
+            .rotate_left(sys::BUCKETS.ilog2());
+        let mut link = None;
+        while let Some(host) =
+            (self.get(link)).filter(|&host| hosted(host, |h| h.address) != address)
+        {
+            turns = turns.rotate_left(1);
+            link = Some((host, turns as usize & 1));
+        }
+        link
+    }
+}
+
+/// A line that is out of its host, with the bucket locked. Dropping it puts it back.
 pub(super) struct LockedLine {
     pub(super) address: usize,
     pub(super) line: Line,
-    chain: LockGuard<'static, Option<NodeRef>>,
+    /// Where it was, and what was under it.
+    link: Link,
+    children: [Option<NodeRef>; 2],
+    tree: Tree,
 }
 
 impl LockedLine {
     pub(super) fn new(address: usize) -> Self {
-        let mut chain = TABLE[spread(address, sys::BUCKETS)].0.lock();
-        let line = unlink(&mut chain, address).unwrap_or_default();
+        let tree = Tree(TABLE[spread(address, sys::BUCKETS)].0.lock());
+        let link = tree.find(address);
+        let found = (tree.get(link)).and_then(|host| host.edit(|fields| fields.hosted.take()));
+        let (line, children) = found.map(|h| (h.line, h.children)).unwrap_or_default();
         Self {
             address,
             line,
-            chain,
+            link,
+            children,
+            tree,
         }
-    }
-}
-
-fn unlink(chain: &mut Option<NodeRef>, address: usize) -> Option<Line> {
-    let mut previous: Option<NodeRef> = None;
-    let mut host = (*chain)?;
-    loop {
-        let (found, next_host) =
-            host.get(|fields| fields.hosted.as_ref().map(|h| (h.address, h.next_host)))?;
-        if found == address {
-            match previous {
-                Some(previous) => previous
-                    .edit(|fields| fields.hosted.as_mut().map(|h| h.next_host = next_host))?,
-                None => *chain = next_host,
-            }
-            return host.edit(|fields| fields.hosted.take().map(|hosted| hosted.line));
-        }
-        previous = Some(host);
-        host = next_host?;
     }
 }
 
@@ -57,15 +88,32 @@ impl Drop for LockedLine {
         if cfg!(debug_assertions) {
             self.line.assert_invariants();
         }
-        if let Some(host) = self.line.any_node() {
-            let hosted = Hosted {
-                address: self.address,
-                line: core::mem::take(&mut self.line),
-                next_host: self.chain.replace(host),
-            };
-            host.edit(|fields| fields.hosted = Some(hosted));
-        }
+        let (address, mut children) = (self.address, self.children);
+        let host = match self.line.any_node() {
+            Some(host) => {
+                let line = core::mem::take(&mut self.line);
+                host.edit(|fields| {
+                    fields.hosted = Some(Hosted {
+                        address,
+                        line,
+                        children,
+                    })
+                });
+                Some(host)
+            }
+            None => {
+                take_leaf(&mut children).inspect(|&leaf| hosted(leaf, |h| h.children = children))
+            }
+        };
+        self.tree.set(self.link, host);
     }
+}
+
+/// Takes a leaf out from among `children` and their descendants. Any leaf may stand in for its
+/// ancestor, since its hash leads through that place too.
+fn take_leaf(children: &mut [Option<NodeRef>; 2]) -> Option<NodeRef> {
+    let child = children.iter_mut().find(|child| child.is_some())?;
+    hosted((*child)?, |h| take_leaf(&mut h.children)).or_else(|| child.take())
 }
 
 /// Whether no gate has a waiter.

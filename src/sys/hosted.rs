@@ -7,7 +7,7 @@ pub(crate) use core::sync::atomic::AtomicU32;
 pub(crate) use std::{thread::sleep, thread::yield_now, thread_local};
 
 /// Buckets in the table of queues, a power of two. At a cache line each they take 64 KiB of
-/// zeroed memory, and chains stay short until thousands of gates have waiters at once.
+/// zeroed memory, and a bucket seldom has two lines until hundreds of gates have waiters at once.
 pub(crate) const BUCKETS: usize = 1024;
 
 /// Locks over which short sections are spread, each on a cache line of its own. Two threads share

@@ -238,3 +238,29 @@ fn a_toe_clears_the_parked_flag_that_woken_ticks_leave_behind() {
         });
     }
 }
+
+#[test]
+fn many_gates_that_share_buckets_each_wake_their_own_waiters() {
+    // About twenty to each of the queue's buckets.
+    const GATES: usize = 20_000;
+    watched(|| {
+        let gates: Vec<_> = (0..GATES).map(|_| Gate::new()).collect();
+        let mut lines: Vec<_> = (gates.iter())
+            .map(|gate| (gate.exclusive(), [(); 2].map(|()| Way::Tick.queue(gate))))
+            .collect();
+        let mut random = fastrand::Rng::with_seed(1);
+        random.shuffle(&mut lines);
+        for (holder, [first, second]) in lines {
+            assert!(!first.is_woken() && !second.is_woken());
+            // The first node hosts the line, so the second has to take that over.
+            drop(first);
+            if random.bool() {
+                drop(holder);
+                second.finish();
+            } else {
+                drop(second);
+            }
+        }
+        gates.iter().for_each(assert_idle);
+    });
+}
