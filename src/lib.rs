@@ -22,11 +22,19 @@
 //! | tick a hot, rarely moved buffer from many cores | `BiasedGate` | `biased` |
 //! | poll a device that cannot wake you | [`Backoff`], `Throttle`, `Delay` | `std` (default) |
 //! | guard data, as with parking_lot | `Mutex`, `RwLock`, `Condvar` | `lock_api_05` |
+//! | bind the gate to another language | `unguarded` | `std` (default) |
 //! | find a stuck holder | `diagnostics` | `diagnostics` |
 //! | see where a stall went | `timings` | `timings` |
 //! | test without a GPU | `testing` | `testing` |
 //!
 //! With default features off, the crate is `no_std` and needs no allocator.
+//!
+//! # One copy of the crate
+//!
+//! Waiters and the ids of toes' owners are kept in statics. Two shared libraries that each link the
+//! crate, or two versions of it, have one set each, and **must not share a gate or a table**: two threads
+//! could then hold one toe, and wake-ups would be lost. Modules that share them all call one library.
+//! For C and C++ that is `libticktacktoe`, which the repository's `docs/cpp.md` describes.
 
 #![cfg_attr(not(feature = "std"), no_std)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -91,7 +99,7 @@ pub mod testing;
 pub use biased::{BiasedExclusive, BiasedGate, BiasedTick};
 pub use gate::{Exclusive, Gate, Scheduled, State, Tick};
 #[cfg(feature = "std")]
-pub use gate::{OwnedExclusive, OwnedScheduled, OwnedTick, Toe};
+pub use gate::{OwnedExclusive, OwnedScheduled, OwnedTick, Toe, unguarded};
 #[cfg(feature = "lock_api_05")]
 #[doc(no_inline)]
 pub use lock_api::{

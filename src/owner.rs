@@ -148,6 +148,19 @@ impl Owner {
         })
     }
 
+    /// Gives up the value, and keeps the use for [`resume_if`](Self::resume_if).
+    #[inline]
+    pub(crate) fn suspend(self) {
+        core::mem::forget(self);
+    }
+
+    /// Takes back a use that has no value any more, if `has_use` finds one under this thread's id.
+    #[inline(always)]
+    pub(crate) fn resume_if(has_use: impl FnOnce(u64) -> bool) -> Option<Self> {
+        let (bits, _this_thread) = (current(), PhantomData);
+        has_use(bits).then(|| Self { bits, _this_thread })
+    }
+
     /// The id in place in the word.
     #[inline]
     pub(crate) fn bits(&self) -> u64 {

@@ -29,6 +29,7 @@ mod retired_members;
 mod retirement;
 mod sets;
 mod shipped_sys;
+mod unguarded;
 
 use crate::runner::{Options, Suite};
 
@@ -47,6 +48,7 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
         canaries::suite(),
         handles::suite(),
         owned::suite(),
+        unguarded::suite(),
         conditions::suite(),
         condvar::suite(),
         retired_members::suite(),

@@ -15,6 +15,8 @@ mod retire;
 mod timed;
 #[cfg(feature = "std")]
 mod toe;
+#[cfg(feature = "std")]
+pub mod unguarded;
 
 pub use guards::{Exclusive, Scheduled, Tick};
 #[cfg(feature = "std")]
@@ -70,10 +72,11 @@ use core::fmt;
 /// - **Waiting** spins for a few microseconds, yields briefly unless it has a deadline, then
 ///   sleeps until woken.
 /// - **No call uses the global allocator**, so a gate can guard one. A release never waits for a
-///   holder, and does not touch the gate once it has let the next holder in.
+///   holder, and does not touch the gate once it has let the next holder in. Every call keeps `errno`.
 /// - **No poisoning.** Guards release on unwind.
 ///
-/// All-zero bytes are an idle gate. It works within one process only. Without the `std` feature
+/// All-zero bytes are an idle gate. It works within one process only, and
+/// [one copy of this crate](crate#one-copy-of-the-crate). Without the `std` feature
 /// there is no queue: waiters spin, in no order. The repository's `docs/platforms.md` lists what
 /// other platforms cannot keep.
 #[repr(transparent)]
@@ -140,18 +143,26 @@ impl Gate {
     #[inline]
     #[track_caller]
     pub(crate) fn tick_within(&self, patience: Patience) -> Option<Tick<'_>> {
-        let site = Site::caller();
-        let entered = match self.try_enter(AsTick, site) {
+        let entered = self.tick_or_refusal(patience, Site::caller());
+        entered.ok().map(Tick)
+    }
+
+    #[inline]
+    fn tick_or_refusal(
+        &self,
+        patience: Patience,
+        site: Site,
+    ) -> Result<Entry<&Self, AsTick>, Refused> {
+        match self.try_enter(AsTick, site) {
             Err(Refused::WouldBlock) if is_own_toe(self.load()) => {
-                self.adjust(Word::add_tick).ok()?;
+                self.adjust(Word::add_tick).or(Err(Refused::Full))?;
                 Ok(self.entry(AsTick, site))
             }
             Err(Refused::WouldBlock) if patience.may_wait() => {
                 self.wait_to_enter(AsTick, patience, site)
             }
             settled => settled,
-        };
-        entered.ok().map(Tick)
+        }
     }
 
     /// Takes a toe that no thread owns, waiting for every holder to leave. It is not reentrant.

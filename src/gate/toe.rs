@@ -54,21 +54,26 @@ impl Gate {
     #[inline]
     #[track_caller]
     pub fn toe(&self) -> Toe<'_> {
+        Toe::new(
+            self,
+            match self.toe_at_once() {
+                Some(owner) => owner,
+                None => self.toe_contended(),
+            },
+        )
+    }
+
+    /// The usual case of `toe`: the thread has its id, and the gate is idle or its own.
+    #[inline(always)]
+    pub(super) fn toe_at_once(&self) -> Option<Owner> {
         // Looking at the word first would cost the usual case, a thread's only toe, a load.
-        let at_once = Owner::new_if(|owner, is_only_use| {
+        Owner::new_if(|owner, is_only_use| {
             if is_only_use {
                 self.enter_idle(request(owner))
             } else {
                 self.nest(owner) == Some(true) || self.enter_idle(request(owner))
             }
-        });
-        Toe::new(
-            self,
-            match at_once {
-                Some(owner) => owner,
-                None => self.toe_contended(),
-            },
-        )
+        })
     }
 
     /// The rest of `toe`: a thread's first, one that must wait, and one past a limit.
@@ -79,15 +84,21 @@ impl Gate {
         let Some(owner) = Owner::new() else {
             past_limit("owner id", "MAX_OWNERS", Self::MAX_OWNERS)
         };
-        let entered = if needs_a_visit(self.load()) {
-            self.wait_as(&owner, Patience::Forever)
-        } else {
-            self.enter_or_nest(&owner, Patience::Forever)
-        };
-        if entered.is_err() {
+        if self.enter_contended(&owner).is_err() {
             past_limit("toe depth", "MAX_DEPTH", Self::MAX_DEPTH)
         }
         owner
+    }
+
+    /// Waits for a level for as long as that takes. It fails only past the depth's limit.
+    #[inline]
+    #[track_caller]
+    pub(super) fn enter_contended(&self, owner: &Owner) -> Result<(), Refused> {
+        if needs_a_visit(self.load()) {
+            self.wait_as(owner, Patience::Forever)
+        } else {
+            self.enter_or_nest(owner, Patience::Forever)
+        }
     }
 
     /// Takes a reentrant toe if that needs no waiting, and is within
@@ -102,9 +113,30 @@ impl Gate {
     #[inline]
     #[track_caller]
     pub(super) fn toe_within(&self, patience: Patience) -> Option<Toe<'_>> {
-        let owner = Owner::new()?;
-        self.enter_or_nest(&owner, patience).ok()?;
+        let owner = self.level_within(patience).ok()?;
         Some(Toe::new(self, owner))
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(super) fn level_within(&self, patience: Patience) -> Result<Owner, Refused> {
+        let owner = Owner::new().ok_or(Refused::Full)?;
+        self.enter_or_nest(&owner, patience)?;
+        Ok(owner)
+    }
+
+    /// Ends a level that `owner` has, and returns the word that is left.
+    #[inline(always)]
+    pub(super) fn end_level(&self, owner: Owner) -> Word {
+        owner.end_after(|owner, is_only_use| {
+            // Only this thread changes the depth.
+            if is_only_use || self.load().is_last_level() {
+                self.step_out(request(owner))
+            } else {
+                // Relaxed: it lets nobody in; the last guard's Release covers this one's work.
+                Word(self.word.fetch_sub(word::LEVEL, Relaxed)).release(word::LEVEL)
+            }
+        })
     }
 
     #[inline]
@@ -169,15 +201,7 @@ impl Kind for Level {
     unsafe fn leave(&mut self, gate: &Gate, record: Record) -> Word {
         record.end();
         // SAFETY: the caller does not use `self` again.
-        unsafe { ManuallyDrop::take(&mut self.0) }.end_after(|owner, is_only_use| {
-            // Only this thread changes the depth.
-            if is_only_use || gate.load().is_last_level() {
-                gate.step_out(request(owner))
-            } else {
-                // Relaxed: it lets nobody in; the last guard's Release covers this one's work.
-                Word(gate.word.fetch_sub(word::LEVEL, Relaxed)).release(word::LEVEL)
-            }
-        })
+        gate.end_level(unsafe { ManuallyDrop::take(&mut self.0) })
     }
 }
 

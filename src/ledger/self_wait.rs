@@ -122,6 +122,7 @@ pub(super) fn report(held: Entry, mode: Mode, site: &'static Location<'static>) 
     let handler = unsafe { mem::transmute::<*mut (), Handler>(HANDLER.load(Acquire)) };
     // The caller may have counted itself into the word, so nothing may unwind through it, not even
     // from the drop of a panic's payload.
+    let _errno = crate::sys::KeptErrno::new();
     if let Err(payload) = std::panic::catch_unwind(|| handler(&SelfWait { held, mode, site })) {
         mem::forget(payload);
     }

@@ -114,6 +114,7 @@ impl fmt::Debug for ThreadTag {
 /// Fills in the calling thread's name and returns its id, as far as the system tells them.
 #[cfg(any(target_os = "linux", target_os = "android"))]
 fn ask_the_system(name: &mut [u8; NAME_BYTES]) -> u64 {
+    let _errno = crate::sys::KeptErrno::new();
     // SAFETY: PR_GET_NAME writes at most 16 bytes, and `gettid` takes no arguments.
     let id = unsafe {
         libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());

@@ -3,10 +3,18 @@
 //! `wait` sleeps if the word still holds `expected`, and may return early for no reason. `wake_one`
 //! takes the address as a key and never reads it, so the word may be gone by then.
 
-use super::AtomicU32;
+use super::{AtomicU32, KeptErrno};
 use std::time::Duration;
 
-pub(super) use platform::{wait, wake_one};
+pub(super) fn wait(word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
+    let _errno = KeptErrno::new();
+    platform::wait(word, expected, timeout);
+}
+
+pub(super) fn wake_one(word: *const AtomicU32) {
+    let _errno = KeptErrno::new();
+    platform::wake_one(word);
+}
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod platform {

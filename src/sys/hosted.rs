@@ -1,10 +1,10 @@
 //! What needs the standard library: the clock, the scheduler, and the state that threads share.
 
 use core::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(crate) use core::sync::atomic::AtomicU32;
-pub(crate) use std::{thread::sleep, thread::yield_now, thread_local};
+pub(crate) use std::{thread::yield_now, thread_local};
 
 /// Buckets in the table of queues, a power of two. At a cache line each they take 64 KiB of
 /// zeroed memory, and a bucket seldom has two lines until hundreds of gates have waiters at once.
@@ -43,6 +43,11 @@ pub(crate) fn has_passed(deadline: Instant) -> bool {
     now() >= deadline
 }
 
+pub(crate) fn sleep(duration: Duration) {
+    let _errno = super::KeptErrno::new();
+    std::thread::sleep(duration);
+}
+
 /// Whether another round of spinning is allowed: not on one CPU, where it only delays the holder.
 #[inline]
 pub(crate) fn may_spin() -> bool {
@@ -52,6 +57,7 @@ pub(crate) fn may_spin() -> bool {
 
     let mut cpus = CPUS.load(Relaxed);
     if cpus == UNKNOWN {
+        let _errno = super::KeptErrno::new();
         cpus = if has_several_cpus() { 2 } else { 1 };
         CPUS.store(cpus, Relaxed);
     }

@@ -82,6 +82,7 @@ mod kernel {
     use core::ffi::c_int;
 
     fn membarrier(command: c_int) -> bool {
+        let _errno = crate::sys::KeptErrno::new();
         loop {
             // SAFETY: the call takes no pointer, and changes no memory of the process.
             if unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } == 0 {

@@ -6,6 +6,8 @@ pub(crate) use core::sync::atomic::Ordering;
 pub(crate) use portable_atomic::AtomicU64;
 
 #[cfg(feature = "std")]
+mod errno;
+#[cfg(feature = "std")]
 mod futex;
 #[cfg(feature = "std")]
 mod hosted;
@@ -22,6 +24,7 @@ mod thread_exit;
 
 #[cfg(feature = "std")]
 pub(crate) use {
+    errno::KeptErrno,
     hosted::*,
     lock::{Lock, LockGuard},
     parker::Parker,

@@ -20,6 +20,7 @@ impl ExitHook {
 
     /// Has the hook run when this thread exits. Returns false if the platform refuses.
     pub(crate) fn arm(&'static self) -> bool {
+        let _errno = super::KeptErrno::new();
         self.key.arm(self)
     }
 }

@@ -239,6 +239,7 @@ impl<T> Lease<T> {
     /// # Safety
     ///
     /// `raw` came from `Lease::<T>::into_raw`, with the same `T`, and is taken back only once.
+    #[inline]
     pub unsafe fn from_raw(raw: *mut c_void) -> Self {
         if size_of::<ledger::Record>() != 0 {
             // SAFETY: the caller's promise; this undoes the second branch of `into_raw`.
@@ -253,6 +254,44 @@ impl<T> Lease<T> {
             tenancy,
             in_ledger: ledger::Record::FORGOTTEN,
         }
+    }
+
+    /// Lends a lease from [`into_raw`](Self::into_raw) to `look`, and leaves the pointer valid.
+    ///
+    /// # Safety
+    ///
+    /// `raw` came from `Lease::<T>::into_raw`, with the same `T`. It has not been taken back, and is
+    /// neither taken back nor extended during the call.
+    #[inline]
+    pub unsafe fn with_raw<R>(raw: *const c_void, look: impl FnOnce(&Self) -> R) -> R {
+        if size_of::<ledger::Record>() != 0 {
+            // SAFETY: the caller's promise; the pointer is a box's.
+            return look(unsafe { &*raw.cast() });
+        }
+        // SAFETY: the caller's promise; this only reads the record, and the copy is not dropped.
+        look(&ManuallyDrop::new(unsafe {
+            Self::from_raw(raw.cast_mut())
+        }))
+    }
+
+    /// [`try_extend`](Self::try_extend) for a lease from [`into_raw`](Self::into_raw), whose pointer
+    /// stays valid.
+    ///
+    /// # Errors
+    ///
+    /// As for `try_extend`.
+    ///
+    /// # Safety
+    ///
+    /// `raw` came from `Lease::<T>::into_raw`, with the same `T`. It has not been taken back, and
+    /// nothing else uses it during the call.
+    pub unsafe fn try_extend_raw(raw: *mut c_void, keys: &[Key]) -> Result<(), Denied> {
+        if size_of::<ledger::Record>() != 0 {
+            // SAFETY: the caller's promise; the pointer is a box's.
+            return unsafe { &mut *raw.cast::<Self>() }.try_extend(keys);
+        }
+        // SAFETY: the caller's promise. The record has all that changes, and the copy is not dropped.
+        ManuallyDrop::new(unsafe { Self::from_raw(raw) }).try_extend(keys)
     }
 
     /// The tack of a lease that somebody waits for, or that may be the last of its table.

@@ -6,6 +6,7 @@ mod support;
 
 // The gate's contract.
 mod deadlines;
+mod errno;
 mod exclusion;
 mod fairness;
 mod limits;
@@ -29,6 +30,7 @@ mod runtimes;
 mod set_futures;
 mod set_members;
 mod sets;
+mod unguarded;
 mod upgrades;
 mod wakers;
 

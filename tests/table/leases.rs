@@ -122,6 +122,25 @@ fn a_lease_passes_through_a_pointer_with_its_extension() {
 }
 
 #[test]
+fn a_raw_lease_is_read_and_extended_in_place() {
+    let (table, keys @ [a, b, c]) = table_of();
+    let raw = table.lease(&[a]).unwrap().into_raw();
+    let moving = table.relocate(&[c]).unwrap();
+    // SAFETY: it came from `into_raw`, and is taken back once, last.
+    unsafe {
+        Lease::<usize>::try_extend_raw(raw, &[b; 20]).unwrap();
+        let refused = Lease::<usize>::try_extend_raw(raw, &[a, c]).unwrap_err();
+        assert_eq!((refused.index, refused.why), (1, Refused::WouldBlock));
+        let seen = Lease::<usize>::with_raw(raw, |lease| (lease.len(), *lease.place(20)));
+        assert_eq!(seen, (21, 1));
+        drop(moving);
+        assert_eq!(table.busy(&keys), [true, true, false]);
+        Lease::<usize>::from_raw(raw).tack();
+    }
+    assert_all_idle(&table, &keys);
+}
+
+#[test]
 fn a_panic_tacks() {
     let (table, keys @ [_]) = table_of();
     let message = panic_message(|| *table.lease(&keys).unwrap().place(1));
