@@ -52,6 +52,9 @@ mod spread;
 #[path = "../src/stripes.rs"]
 mod stripes;
 #[allow(unused)]
+#[path = "../src/table/mod.rs"]
+mod table;
+#[allow(unused)]
 #[path = "../src/wait/mod.rs"]
 mod wait;
 #[allow(unused)]

@@ -29,6 +29,7 @@ mod retired_members;
 mod retirement;
 mod sets;
 mod shipped_sys;
+mod tables;
 mod unguarded;
 
 use crate::runner::{Options, Suite};
@@ -58,12 +59,18 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
         faults::suite(),
         locks::suite(),
         sets::suite(),
+        tables::records(),
+        tables::tenants(),
+        tables::orphans(),
+        tables::waiting(),
         biased::slots(),
         biased::pairs(),
         biased::unbiased_pairs(),
         biased::triples(),
         combinations::shared_bucket(),
         combinations::pairs(),
+        tables::pairs(options),
+        tables::triples(options),
         combinations::triples(),
     ]
 }

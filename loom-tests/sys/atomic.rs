@@ -157,7 +157,7 @@ impl Drop for AtomicU64 {
     }
 }
 
-/// A futex word.
+/// A futex word, or a small field of a table.
 pub(crate) struct AtomicU32(AtomicU64);
 
 impl AtomicU32 {
@@ -168,6 +168,11 @@ impl AtomicU32 {
     #[track_caller]
     pub(crate) fn load(&self, ordering: Ordering) -> u32 {
         self.0.load(ordering) as u32
+    }
+
+    #[track_caller]
+    pub(crate) fn store(&self, value: u32, ordering: Ordering) {
+        self.0.store(value.into(), ordering);
     }
 
     /// The newest value, as the kernel sees it.

@@ -7,6 +7,7 @@ mod futex;
 mod lock;
 mod parker;
 mod statics;
+mod table;
 
 /// The two files of the real `sys` that hold a protocol, over the model's atomics and futex.
 #[path = "../../src/sys"]
@@ -26,6 +27,7 @@ pub(crate) use lock::{Lock, LockGuard};
 pub(crate) use parker::Parker;
 pub(crate) use statics::{ExitHook, Global, LocalKey, global, model_thread_local as thread_local};
 pub(crate) use std::sync::atomic::Ordering;
+pub(crate) use table::*;
 
 use crate::model::{self, Disturbance};
 

@@ -1,0 +1,115 @@
+//! The table's calls against one another.
+
+use super::arena::Arena;
+use super::operations::{OPERATIONS, Row, WAITING};
+use super::undisturbed;
+use crate::mode::Mode::{self, Tick, Toe};
+use crate::model;
+use crate::runner::{Options, Scenario, Suite};
+use crate::scenarios::table::{Rows, choices, name_of, rows};
+
+/// Each of `rows` on a thread of its own.
+///
+/// A lease and a move may refuse each other, so unlike a gate a table may refuse all of its tries.
+fn race(rows: Rows<Arena>, suffix: &str) -> Scenario {
+    let count = |is: fn(&Row) -> bool| rows.iter().filter(|row| is(row)).count();
+    let (leasers, toes) = (
+        count(|row| row.needs_owner_id),
+        count(|row| row.holds == Some(Toe)),
+    );
+    let only_leases = count(|row| row.needs_owner_id && row.holds == Some(Tick)) == rows.len();
+    let records = 1 + count(|row| row.name == "clone").min(1);
+    let holders = count(|row| row.holds.is_some());
+    let must_sleep = rows.iter().any(|row| match row.waits_for {
+        Some(Toe) => holders > 1,
+        Some(Tick) => toes > 0,
+        None => false,
+    });
+
+    let scenario = Scenario::new(name_of(&rows) + suffix, move || {
+        let arena = Arena::with_records(leasers, records);
+        model::scope(|scope| rows.iter().for_each(|row| row.spawn(&arena, scope)));
+        arena.assert_idle();
+    });
+    scenario.expect(move |found| {
+        assert!(found.has_slept || !must_sleep, "no thread ever slept");
+        let is_shared = !found.has_slept && found.outcomes().len() == 1 && !found.has("refused");
+        assert!(
+            is_shared || !only_leases,
+            "a lease kept out a lease: {found}"
+        );
+    })
+}
+
+/// The rows whose steps the others repeat. Only their pairs get a second preemption outside the deep run.
+const BASIC: &[&str] = &[
+    "lease",
+    "try_lease",
+    "async_lease",
+    "relocate",
+    "try_relocate",
+    "async_relocate",
+    "relocate_idle",
+    "reap",
+];
+
+/// Whether the search of `pair` with no bound takes a moment.
+fn is_short(pair: &Rows<Arena>) -> bool {
+    let is_in = |names: &'static [&str]| move |row: &&Row| names.contains(&row.name);
+    pair.iter().any(is_in(&["peek", "busy", "retire"]))
+        || pair.iter().all(is_in(&["reap", "reuse"]))
+        || pair.iter().all(|row| row.name.contains("lease"))
+}
+
+pub(crate) fn pairs(options: &Options) -> Suite {
+    let mut all = Vec::new();
+    for pair in choices(&OPERATIONS.iter().collect::<Vec<_>>(), 2) {
+        if is_short(&pair) {
+            all.push(race(pair, ""));
+            continue;
+        }
+        let is_basic = pair.iter().all(|row| BASIC.contains(&row.name));
+        let preemptions = if is_basic || options.is_deep { 2 } else { 1 };
+        all.push(undisturbed(race(pair.clone(), ""), preemptions));
+        if options.is_deep || pair.iter().all(|row| WAITING.contains(&row.name)) {
+            all.push(race(pair, ", disturbed").bound(1).unmixed());
+        }
+    }
+    Suite::new("table pairs", all)
+}
+
+/// A triple whose first call has entered before the scope, and only has to leave.
+fn behind(holder: Mode, waiters: Rows<Arena>) -> Scenario {
+    let name = format!("{} behind a {holder:?}", name_of(&waiters));
+    let scenario = Scenario::new(name, move || {
+        let arena = Arena::warm(waiters.iter().filter(|row| row.needs_owner_id).count());
+        let lease = (holder == Tick).then(|| arena.leased(&[arena.a]));
+        let toe = (holder == Toe).then(|| arena.table.relocate(&[arena.a]).unwrap());
+        model::scope(|scope| {
+            waiters.iter().for_each(|row| row.spawn(&arena, scope));
+            scope.spawn(|| {
+                lease.inspect(|lease| arena.read(lease, &[arena.a]));
+                toe.into_iter().for_each(|toe| arena.write_all(toe));
+            });
+        });
+        arena.assert_idle();
+    });
+    undisturbed(scenario, 1).sleeps()
+}
+
+pub(crate) fn triples(options: &Options) -> Suite {
+    let triples = choices(&rows(OPERATIONS, WAITING), 3).into_iter();
+    let mut all: Vec<_> = triples.map(|each| race(each, "").sampled(200)).collect();
+    let waiters = if options.is_deep {
+        WAITING
+    } else {
+        &WAITING[..2]
+    };
+    for pair in choices(&rows(OPERATIONS, waiters), 2) {
+        if pair.iter().any(|row| row.holds == Some(Toe)) {
+            all.push(behind(Tick, pair.clone()));
+        }
+        all.push(behind(Toe, pair));
+    }
+    Suite::new("table triples", all)
+}

@@ -1,0 +1,247 @@
+//! A slot's next tenant, against calls that still name the last one or already name the next.
+
+use super::arena::{Arena, acquired, slot_of, successor};
+use super::operations::{OPERATIONS, Row};
+use super::undisturbed;
+use crate::mode::Mode;
+use crate::model::{self, note};
+use crate::refused::{Denied, Refused};
+use crate::runner::{Scenario, Suite};
+use crate::scenarios::table::rows;
+use crate::scenarios::task::{Task, block_on};
+use crate::sys::LAST_GENERATION;
+use crate::table::{Key, Table};
+
+/// `a` has been reaped, and its slot is filled while `row` names it. The pairs with `reuse` begin
+/// before the retirement.
+fn stale(row: &'static Row) -> Scenario {
+    let scenario = Scenario::new(format!("a stale {}", row.name), move || {
+        let arena = Arena::warm(usize::from(row.needs_owner_id));
+        arena.table.retire(arena.a).unwrap();
+        assert!(arena.reap());
+        model::scope(|scope| {
+            row.spawn(&arena, scope);
+            scope.spawn(|| assert_eq!(arena.insert(), successor(arena.a)));
+        });
+        assert!(arena.table.contains(successor(arena.a)));
+        arena.assert_idle();
+    });
+    let must_be_refused = row.holds.is_some() && row.name != "extend";
+    match must_be_refused {
+        true => scenario.never("1:entered"),
+        false => scenario.never("1:entered 1:entered").never("1:retires"),
+    }
+}
+
+/// Any number is a safe key, so whoever guesses one must see all of its buffer or nothing.
+fn guessed(what: &str, is_reused: bool, call: fn(&Arena, Key)) -> Scenario {
+    let slot = if is_reused { "reused" } else { "new" };
+    let scenario = Scenario::new(
+        format!("{what} of a guessed key in a {slot} slot"),
+        move || {
+            let arena = Arena::warm(1);
+            let mut guess = Key::from_bits(arena.b.to_bits() + 1);
+            if is_reused {
+                arena.table.retire(arena.a).unwrap();
+                assert!(arena.reap());
+                guess = successor(arena.a);
+            }
+            model::scope(|scope| {
+                scope.spawn_with_id(|| call(&arena, guess));
+                scope.spawn(|| assert_eq!(arena.insert(), guess));
+            });
+            arena.assert_idle();
+        },
+    );
+    scenario.reaches("1:entered").reaches("1:retired")
+}
+
+fn peek(arena: &Arena, key: Key) {
+    let place = arena.table.peek(key);
+    note(place.map_or("retired", |_| "entered"));
+    place.inspect(|&place| arena.read_at(key, place));
+}
+
+/// The new tenant is held for good, so a waiter that takes it for its own never returns.
+fn waiter_outlives_its_tenant(row: &'static Row) -> Scenario {
+    let scenario = Scenario::new(format!("{} outlives its tenant", row.name), move || {
+        let arena = Arena::warm(usize::from(row.needs_owner_id));
+        let (old, mut new) = (arena.table.relocate(&[arena.a]).unwrap(), None);
+        model::scope(|scope| {
+            row.spawn(&arena, scope);
+            scope.spawn(|| {
+                arena.retire(arena.a);
+                drop(old);
+                if arena.reap() {
+                    let key = arena.insert();
+                    note(if key == successor(arena.a) {
+                        "reuses"
+                    } else {
+                        "passes"
+                    });
+                    new = Some(arena.table.relocate(&[key]).unwrap());
+                }
+            });
+        });
+        drop(new);
+        arena.assert_idle();
+    });
+    undisturbed(scenario, 2)
+        .never("1:entered")
+        .reaches("2:reuses")
+        .sleeps()
+}
+
+/// It waits for `a`, which is never released, and is refused when `b` is retired.
+fn retirement_of_another_key(mode: Mode, is_leased: bool, is_task: bool) -> Scenario {
+    let waiter = if is_task { "task" } else { "thread" };
+    let holder = if is_leased { "a lease" } else { "a toe" };
+    let name = format!("another key is retired under a {waiter}'s {mode:?} behind {holder}");
+    let scenario = Scenario::new(name, move || {
+        let arena = Arena::warm(1);
+        let (table, keys) = (&arena.table, [arena.a, arena.b]);
+        let lease = is_leased.then(|| arena.leased(&[arena.a]));
+        let toe = (!is_leased).then(|| table.relocate(&[arena.a]).unwrap());
+        model::scope(|scope| {
+            scope.spawn_with_id(|| {
+                let denied = match (mode, is_task) {
+                    (Mode::Tick, false) => table.lease(&keys).err(),
+                    (Mode::Tick, true) => block_on(table.lease_async(&keys)).err(),
+                    (Mode::Toe, false) => table.relocate(&keys).err(),
+                    (Mode::Toe, true) => block_on(table.relocate_async(&keys)).err(),
+                };
+                let (index, why) = (1, Refused::Retired);
+                assert_eq!(denied, Some(Denied { index, why }));
+            });
+            scope.spawn(|| arena.retire(arena.b));
+        });
+        drop((lease, toe));
+        arena.assert_idle();
+    });
+    scenario.sleeps()
+}
+
+/// A stale evictor may enter the new tenant's word and scan, while that tenant's lease is cloned
+/// and a real toe comes for it.
+fn stale_evictor_among_clones() {
+    let arena = Arena::with_records(1, 2);
+    model::scope(|scope| {
+        scope.spawn(|| arena.write_all(arena.table.relocate_idle(&[arena.a, arena.b])));
+        scope.spawn_with_id(|| {
+            arena.retire(arena.a);
+            if arena.reap() {
+                let keys = [arena.insert()];
+                let lease = acquired(arena.table.try_lease(&keys));
+                let clone = lease.clone();
+                drop(lease);
+                clone.inspect(|clone| arena.read(clone, &keys));
+            }
+        });
+        scope.spawn(|| arena.shift(&[successor(arena.a)], Table::relocate));
+    });
+    arena.assert_idle();
+}
+
+/// A buffer is downgraded after it was retired, so the reaper has to find it in the word or the record.
+fn downgrade_against_a_reaper(mode: Mode) -> Scenario {
+    let scenario = Scenario::new(
+        format!("a {mode:?} is downgraded against a reaper"),
+        move || {
+            let arena = Arena::warm(1);
+            let held = arena.table.acquire(&[(arena.a, mode)]).unwrap();
+            arena.table.retire(arena.a).unwrap();
+            model::scope(|scope| {
+                scope.spawn_with_id(|| arena.read(&held.downgrade(), &[arena.a]));
+                scope.spawn(|| _ = arena.reap());
+            });
+            arena.assert_idle();
+        },
+    );
+    scenario.reaches("2:reaps").reaches("2:none")
+}
+
+/// A slot is passed over while a task of its last tenant is in the queue, and is not lost.
+fn waiter_that_is_not_polled() {
+    let arena = Arena::warm(1);
+    let (held, keys) = (arena.table.relocate(&[arena.a]).unwrap(), [arena.a]);
+    let (task, mut waiter) = (Task::new(), Box::pin(arena.table.relocate_async(&keys)));
+    assert!(task.poll(waiter.as_mut()).is_pending());
+    arena.table.retire(arena.a).unwrap();
+    drop(held);
+    assert!(arena.reap());
+    model::scope(|scope| {
+        scope.spawn(|| assert!(acquired(task.finish(waiter.as_mut())).is_none()));
+        scope.spawn(|| {
+            let is_reused = arena.insert() == successor(arena.a);
+            note(if is_reused { "reuses" } else { "passes" });
+        });
+    });
+    arena.assert_idle();
+}
+
+fn last_generation() {
+    let table = Table::new();
+    let mut keys = vec![table.insert(1)];
+    for generation in 2..=LAST_GENERATION {
+        table.retire(keys[keys.len() - 1]).unwrap();
+        assert_eq!(table.reap().len(), 1);
+        keys.push(table.insert(generation));
+    }
+    assert!(keys.iter().all(|&key| slot_of(key) == 0));
+    let last = keys[keys.len() - 1];
+    let lease = model::as_new_thread(|| table.lease(&[last]).unwrap());
+    table.retire(last).unwrap();
+    model::scope(|scope| {
+        scope.spawn(|| assert_eq!(*{ lease }.place(0), LAST_GENERATION));
+        scope.spawn(|| {
+            note(if table.reap().is_empty() {
+                "none"
+            } else {
+                "reaps"
+            });
+            assert_eq!(slot_of(table.insert(0)), 1, "the slot is used again");
+        });
+    });
+    drop(table.reap());
+    assert_eq!(slot_of(table.insert(0)), 2, "the slot is used again");
+    assert!(!keys.iter().any(|&key| table.contains(key)));
+    assert!(!table.contains(successor(last)));
+}
+
+pub(crate) fn suite() -> Suite {
+    let is_about_a = |row: &&Row| !["insert", "reuse"].contains(&row.name);
+    let mut all: Vec<_> = OPERATIONS.iter().filter(is_about_a).map(stale).collect();
+    let lease: fn(&Arena, Key) = |arena, key| arena.launch(&[key], Table::lease);
+    let relocate: fn(&Arena, Key) = |arena, key| arena.shift(&[key], Table::relocate);
+    all.extend([
+        guessed("a lease", true, lease),
+        guessed("a lease", false, lease).bound(3),
+        guessed("a move", true, relocate),
+        guessed("a move", false, relocate),
+        guessed("a peek", true, peek),
+        guessed("a peek", false, peek),
+    ]);
+    let waiters = rows(
+        OPERATIONS,
+        &["lease", "relocate", "async_lease", "async_relocate"],
+    );
+    all.extend(waiters.into_iter().map(waiter_outlives_its_tenant));
+    for is_task in [false, true] {
+        all.extend([
+            retirement_of_another_key(Mode::Tick, false, is_task),
+            retirement_of_another_key(Mode::Toe, false, is_task),
+            retirement_of_another_key(Mode::Toe, true, is_task).bound(3),
+        ]);
+    }
+    all.extend([
+        downgrade_against_a_reaper(Mode::Tick),
+        downgrade_against_a_reaper(Mode::Toe),
+        Scenario::new("a waiter that is not polled", waiter_that_is_not_polled)
+            .bound(3)
+            .reaches("2:reuses")
+            .reaches("2:passes"),
+        Scenario::new("the last generation", last_generation).reaches("2:reaps"),
+        Scenario::new("a stale evictor among clones", stale_evictor_among_clones).sampled(1000),
+    ]);
+    Suite::new("table tenants", all)
+}
