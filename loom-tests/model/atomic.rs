@@ -1,6 +1,8 @@
 //! A 64-bit atomic of the running checker.
 
 use super::execution::{Checker, Execution, execution};
+use super::merge;
+use super::trace::FAILS_A_CAS;
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
 use std::sync::atomic::Ordering;
@@ -23,6 +25,7 @@ pub(crate) enum Access {
 pub(crate) enum Atomic {
     Loom(loom::sync::atomic::AtomicU64, Window),
     Shuttle(Box<shuttle::sync::atomic::AtomicU64>),
+    Merging(merge::Word),
 }
 
 /// The two checkers' atomics have the same methods, and no trait in common.
@@ -49,8 +52,10 @@ macro_rules! apply {
 impl Atomic {
     pub(crate) fn new(value: u64) -> Self {
         let execution = execution();
-        if execution.checker == Checker::Shuttle {
-            return Self::Shuttle(Box::new(value.into()));
+        match execution.checker {
+            Checker::Shuttle => return Self::Shuttle(Box::new(value.into())),
+            Checker::Merging => return Self::Merging(merge::Word::new(&execution, value)),
+            Checker::Loom => {}
         }
         let atomic = if execution.is_exploring.get() {
             assert_eq!(value, 0, "use this atomic once before the scope");
@@ -60,6 +65,13 @@ impl Atomic {
             value.into()
         };
         Self::Loom(atomic, Window::default())
+    }
+
+    /// Tells the checker that a weak compare-and-swap comes next.
+    pub(crate) fn before_weak_swap(&self, expected: u64) {
+        if let Self::Merging(word) = self {
+            word.join_load_of(expected);
+        }
     }
 
     /// Returns the value that it found, or that it stored.
@@ -72,6 +84,7 @@ impl Atomic {
                 _ => execution.write(|| apply!(atomic, access, ordering)),
             },
             Self::Shuttle(atomic) => apply!(atomic, access, ordering),
+            Self::Merging(word) => word.access(&execution, access, Location::caller()),
         };
         if let Self::Loom(_, window) = self {
             window.follow(&execution, access, found);
@@ -79,7 +92,7 @@ impl Atomic {
         let what = match access {
             Access::Load => "loads",
             Access::Store(_) => "stores",
-            Access::CompareExchange(expected, ..) if found != expected => "fails a CAS on",
+            Access::CompareExchange(expected, ..) if found != expected => FAILS_A_CAS,
             _ => "updates",
         };
         execution.record(what, Some(Location::caller()), found);
@@ -124,5 +137,6 @@ pub(crate) fn fence(ordering: Ordering) {
     match execution.checker {
         Checker::Loom => execution.write(|| loom::sync::atomic::fence(ordering)),
         Checker::Shuttle => shuttle::sync::atomic::fence(ordering),
+        Checker::Merging => {}
     }
 }

@@ -1,6 +1,7 @@
 //! Choices that the checker explores both ways, as it does the order of threads.
 
 use super::execution::{Checker, Execution, Settings, execution};
+use super::merge;
 use loom::sync::atomic::AtomicBool;
 use shuttle::rand::RngCore;
 use std::cell::{Cell, OnceCell};
@@ -56,6 +57,17 @@ impl Choices {
         }
     }
 
+    /// What later choices depend on, as one number.
+    pub(super) fn budgets(&self) -> u64 {
+        let is_disturbed = u64::from(self.is_disturbed.get());
+        let left = self
+            .left
+            .iter()
+            .map(|left| left.get().min(self.left_in_all.get()));
+        let all = left.chain([self.left_in_all.get()]);
+        all.fold(is_disturbed, |number, left| number << 8 | u64::from(left))
+    }
+
     fn read_coin(&self, is_wanted: impl Fn() -> bool) -> bool {
         // Other threads may run as the step or the load begins, and use up the budget or the coin.
         while is_wanted() {
@@ -73,8 +85,9 @@ impl Choices {
 
 fn choose_if(execution: &Execution, what: &'static str, is_wanted: impl Fn() -> bool) -> bool {
     let is_chosen = execution.is_exploring.get()
-        && is_wanted()
         && match execution.checker {
+            Checker::Merging => merge::choose(is_wanted()),
+            _ if !is_wanted() => false,
             Checker::Loom => execution.read(|| execution.choices.read_coin(is_wanted)),
             // One time in four at random, while the depth-first search supplies 0 and then 1.
             Checker::Shuttle => shuttle::rand::thread_rng().next_u64() % 4 == 1,
@@ -118,8 +131,12 @@ pub(crate) fn disturb_call(kind: Disturbance, call: [u64; 3]) -> bool {
     let execution = execution();
     let last_call = &execution.choices.last_call;
     let is_retry = last_call.get() == Some((call, execution.trace.len()));
-    if is_retry && !execution.settings.follows_retries && execution.checker == Checker::Loom {
-        loom::skip_branch();
+    if is_retry && !execution.settings.follows_retries {
+        match execution.checker {
+            Checker::Loom => loom::skip_branch(),
+            Checker::Merging => merge::stop_branching(),
+            Checker::Shuttle => {}
+        }
     }
     let is_chosen = disturb(kind);
     if is_chosen {

@@ -3,6 +3,7 @@
 use super::Signal;
 use super::choice::Choices;
 use super::freed::Watched;
+use super::merge;
 use super::step::{Stepper, Steps};
 use super::trace::Trace;
 use std::any::Any;
@@ -18,6 +19,8 @@ const MAX_CALLS: usize = 1_000_000;
 pub(crate) enum Checker {
     Loom,
     Shuttle,
+    /// shuttle's threads, with the objects and the search of `merge`.
+    Merging,
 }
 
 /// What an execution may do. The first three are budgets for all its threads together.
@@ -28,7 +31,7 @@ pub(crate) struct Settings {
     pub(crate) cas_failures: u8,
     /// How many of those three it may have in all.
     pub(crate) disturbances: u8,
-    /// Whether loom searches on after a spurious failure or wake-up that the thread answers by
+    /// Whether a search goes on after a spurious failure or wake-up that the thread answers by
     /// making the very same call again. If not, that execution is only run to its end: the search
     /// in which the call was not disturbed goes on from the same place.
     pub(crate) follows_retries: bool,
@@ -36,6 +39,8 @@ pub(crate) struct Settings {
     pub(crate) mixes_expiry: bool,
     /// Whether a deadline can pass. Only a canary turns this off.
     pub(crate) has_expiry: bool,
+    /// Whether plain data is part of a merged state. Only a canary turns this off.
+    pub(crate) reads_plain_data: bool,
     pub(crate) steps: Steps,
     /// loom's first thread has a stack of 32 KiB, which crossbeam-epoch can overflow. This moves
     /// the body to a thread of its own, and leaves room for three more.
@@ -53,6 +58,7 @@ impl Settings {
             follows_retries: true,
             mixes_expiry: true,
             has_expiry: true,
+            reads_plain_data: true,
             steps: Steps::Merged,
             has_large_stack: false,
         }
@@ -110,7 +116,7 @@ pub(super) fn try_execution() -> Option<Rc<Execution>> {
 }
 
 pub(crate) fn running_checker() -> Option<Checker> {
-    try_execution().map(|execution| execution.checker)
+    CURRENT.with_borrow(|execution| Some(execution.as_ref()?.checker))
 }
 
 pub(crate) fn execution() -> Rc<Execution> {
@@ -159,6 +165,7 @@ impl Execution {
         match self.checker {
             Checker::Loom => LOOM_THREAD.with(visit),
             Checker::Shuttle => SHUTTLE_THREAD.with(visit),
+            Checker::Merging => merge::with_index(visit),
         }
     }
 

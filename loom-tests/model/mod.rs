@@ -1,4 +1,4 @@
-//! Runs a scenario under loom or shuttle.
+//! Runs a scenario under loom, under shuttle, or under shuttle with a search that merges states.
 //!
 //! A scenario's body sets up on the main thread, starts its threads in one [`scope`], and checks
 //! what they left. Only the scope is explored.
@@ -12,6 +12,7 @@ mod choice;
 mod dfs;
 mod execution;
 mod freed;
+mod merge;
 mod scope;
 mod search;
 mod signal;
@@ -24,6 +25,7 @@ pub(crate) use atomic::{Access, Atomic, fence};
 pub(crate) use choice::{Disturbance, choose, disturb, disturb_call, expire, pick};
 pub(crate) use execution::{Checker, Settings, execution, running_checker, this_thread};
 pub(crate) use freed::{on_free, report_free};
+pub(crate) use merge::{Tracked, storing};
 pub(crate) use scope::{Scope, as_new_thread, linger, reserve_atomics, run_exit_hooks, scope};
 pub(crate) use search::{Body, Findings, Search};
 pub(crate) use signal::Signal;

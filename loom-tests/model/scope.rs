@@ -2,6 +2,7 @@
 
 use super::Signal;
 use super::execution::{Checker, Execution, execution};
+use super::merge;
 use crate::owner::Owner;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
@@ -122,6 +123,7 @@ impl<'scope> Scope<'scope, '_> {
                 self.loom_threads.borrow_mut().push((index, thread));
             }
             Checker::Shuttle => drop(shuttle::thread::spawn(|| launch.run())),
+            Checker::Merging => merge::spawn(|| launch.run()),
         }
     }
 }
@@ -162,6 +164,9 @@ impl Launch {
         if is_loom {
             execution.thread().may_end.wait_unrecorded();
         }
+        if execution.checker == Checker::Merging {
+            merge::end_thread(execution.thread().label);
+        }
     }
 }
 
@@ -195,7 +200,10 @@ pub(crate) fn as_new_thread<R>(act: impl FnOnce() -> R) -> R {
 /// such an overlap. loom needs none, since it tracks what happens before what.
 pub(crate) fn linger() {
     let execution = execution();
-    if execution.checker == Checker::Shuttle && execution.is_exploring.get() {
-        shuttle::thread::sleep(Duration::ZERO);
+    match execution.checker {
+        _ if !execution.is_exploring.get() => {}
+        Checker::Shuttle => shuttle::thread::sleep(Duration::ZERO),
+        Checker::Merging => merge::linger(),
+        Checker::Loom => {}
     }
 }

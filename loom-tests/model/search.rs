@@ -2,6 +2,7 @@
 
 use super::dfs::Dfs;
 use super::execution::{Checker, Execution, Settings};
+use super::merge::{self, Role};
 use super::scope::spawn_in_loom;
 use shuttle::scheduler::{PctScheduler, RandomScheduler, ReplayScheduler, Scheduler};
 use std::collections::{BTreeSet, HashSet};
@@ -27,6 +28,12 @@ pub(crate) enum Search {
         bound: Option<usize>,
         limit: usize,
     },
+    /// The sequentially consistent ones with no bound, by merging states. Unless it `forgets`, it
+    /// finds every history.
+    Merged {
+        forgets: bool,
+        limit: usize,
+    },
     Random {
         seed: u64,
         runs: usize,
@@ -42,6 +49,8 @@ pub(crate) enum Search {
 #[derive(Default)]
 pub(crate) struct Findings {
     pub(crate) executions: usize,
+    /// Only a search that merges states counts them.
+    pub(crate) states: usize,
     /// The search stopped at its limit.
     pub(crate) is_cut_off: bool,
     pub(crate) most_threads: usize,
@@ -50,6 +59,9 @@ pub(crate) struct Findings {
     pub(crate) has_passed_window: bool,
     /// Collected only on request.
     pub(crate) histories: HashSet<u64>,
+    /// Each value that a thread found at a place in the source. Collected with the histories, by a
+    /// search that merges states.
+    pub(crate) sights: HashSet<u64>,
     outcomes: BTreeSet<Vec<(usize, &'static str)>>,
 }
 
@@ -68,8 +80,25 @@ impl Findings {
         self.outcomes().iter().any(|each| each.contains(notes))
     }
 
+    /// Adds what another search of the same scenario saw.
+    pub(crate) fn join(&mut self, other: Self) {
+        self.executions += other.executions;
+        self.has_slept |= other.has_slept;
+        self.outcomes.extend(other.outcomes);
+    }
+
     fn add(&mut self, execution: &Execution, wants_history: bool) {
         self.executions += 1;
+        // What the search did not choose counts for nothing, or luck could hide a gap from a cross-check.
+        if execution.checker == Checker::Merging {
+            if wants_history && merge::role() != Role::Scout {
+                self.sights.extend(execution.trace.sights());
+            }
+            if merge::role() != Role::Whole {
+                self.has_slept |= execution.trace.has_slept.get();
+                return;
+            }
+        }
         let threads = execution.threads.borrow();
         let labels = threads.iter().map(|thread| thread.label);
         let spawned = labels.filter(|&label| label != 0).collect::<BTreeSet<_>>();
@@ -100,6 +129,7 @@ impl Search {
         let (checker, limit) = match *self {
             Self::Loom { limit, .. } => (Checker::Loom, limit),
             Self::Dfs { limit, .. } => (Checker::Shuttle, Some(limit)),
+            Self::Merged { limit, .. } => (Checker::Merging, Some(limit)),
             _ => (Checker::Shuttle, None),
         };
         let shared = Arc::new(Mutex::new(Findings::default()));
@@ -115,6 +145,10 @@ impl Search {
             }
             Self::Loom { bound, limit } => run_loom(bound, limit, once),
             Self::Dfs { bound, limit } => run_shuttle(Dfs::new(bound, limit), once),
+            Self::Merged { forgets, limit } => {
+                merge::configure(forgets, settings);
+                run_shuttle(merge::Replayer::new(limit), once);
+            }
             Self::Random { seed, runs } => {
                 run_shuttle(RandomScheduler::new_from_seed(seed, runs), once);
             }
@@ -124,6 +158,7 @@ impl Search {
             Self::Replay(ref steps) => run_shuttle(ReplayScheduler::new_from_encoded(steps), once),
         }
         let mut findings = std::mem::take(&mut *shared.lock().unwrap());
+        findings.states = merge::states();
         findings.is_cut_off = limit.is_some_and(|limit| findings.executions >= limit);
         findings
     }

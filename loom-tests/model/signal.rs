@@ -1,6 +1,7 @@
 //! Blocking a thread until another lets it go on.
 
-use super::execution::{Checker, execution};
+use super::execution::{Checker, execution, running_checker};
+use super::merge::{self, Tracked};
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
@@ -10,6 +11,7 @@ use std::task::{Poll, Waker};
 #[derive(Default)]
 pub(crate) struct Signal {
     is_set: Cell<bool>,
+    tracked: Tracked,
     /// Only a thread that is here is unparked: loom panics if it is blocked on anything else.
     sleeper: Cell<Option<Sleeper>>,
 }
@@ -24,6 +26,7 @@ impl Signal {
     pub(crate) fn set(&self) {
         execution().end_step();
         self.is_set.set(true);
+        self.tracked.set_flag(true);
         match self.sleeper.take() {
             Some(Sleeper::Loom(thread)) => thread.unpark(),
             Some(Sleeper::Shuttle(waker)) => waker.wake(),
@@ -41,6 +44,9 @@ impl Signal {
 
     /// For the model's own waits, which are no sleep of the code under test.
     pub(super) fn wait_unrecorded(&self) {
+        if running_checker() == Some(Checker::Merging) {
+            merge::wait_until(&self.is_set);
+        }
         while !self.is_set.take() {
             let execution = execution();
             match execution.checker {
@@ -59,7 +65,9 @@ impl Signal {
                     self.sleeper.set(Some(Sleeper::Shuttle(waker)));
                     Poll::Pending
                 })),
+                Checker::Merging => unreachable!("it has waited already"),
             }
         }
+        self.tracked.set_flag(false);
     }
 }

@@ -1,11 +1,13 @@
 //! What the threads of one execution did and saw.
 
-use super::execution::{Execution, execution, try_execution};
+use super::execution::{Checker, Execution, execution, try_execution};
+use super::merge;
 use std::cell::{Cell, RefCell};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::panic::Location;
 
 const SLEEPS: &str = "sleeps";
+pub(super) const FAILS_A_CAS: &str = "fails a CAS on";
 
 struct Event {
     thread: usize,
@@ -54,6 +56,19 @@ impl Trace {
         }
         hasher.finish()
     }
+
+    /// A hash for each event, of its thread, its place in the source and its value. A search that
+    /// forgets does not let a weak compare-and-swap fail, so failures are left out.
+    pub(super) fn sights(&self) -> Vec<u64> {
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        let events = self.events.borrow();
+        let sight = |event: &Event| {
+            let place = event.place.map(std::ptr::from_ref);
+            hasher.hash_one((event.thread, event.what, place, event.value))
+        };
+        let seen = (events.iter()).filter(|event| ![SLEEPS, FAILS_A_CAS].contains(&event.what));
+        seen.map(sight).collect()
+    }
 }
 
 impl Execution {
@@ -86,6 +101,9 @@ pub(crate) fn note(what: &'static str) {
     let thread = execution.thread().label;
     execution.trace.notes.borrow_mut().push((thread, what));
     execution.record(what, None, 0);
+    if execution.checker == Checker::Merging {
+        merge::note(what);
+    }
 }
 
 /// How many accesses, choices, sleeps and notes the scope's threads have made.

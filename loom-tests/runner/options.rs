@@ -12,6 +12,8 @@ usage: cargo test --features loom --test models -- [OPTIONS] [FILTER]...
   --list              print the names
   --verbose           print each search as it ends
   --deep              search as far as --limit allows
+  --merged            run only the searches that merge states
+  --undisturbed       with --deep, give those no disturbance
   --limit N           with --deep, the executions after which one search gives up
   --seed N            for shuttle's schedules and the generated programs
   --replay SCHEDULE   run the one execution that shuttle printed
@@ -27,6 +29,8 @@ pub(crate) struct Options {
     pub(super) limit: usize,
     pub(super) replay: Option<String>,
     pub(super) workers: usize,
+    pub(super) is_only_merged: bool,
+    pub(super) is_undisturbed: bool,
     pub(super) lists: bool,
     pub(super) is_verbose: bool,
     /// This process is the child in which a scenario is meant to fail.
@@ -52,6 +56,8 @@ impl Options {
             let mut value = || words.next().ok_or(format!("{word} needs a value"));
             match word.as_str() {
                 "--deep" => options.is_deep = true,
+                "--merged" => options.is_only_merged = true,
+                "--undisturbed" => options.is_undisturbed = true,
                 "--exact" => options.is_exact = true,
                 "--list" => options.lists = true,
                 "--verbose" => options.is_verbose = true,

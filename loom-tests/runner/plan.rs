@@ -1,7 +1,7 @@
 //! Which searches a scenario gets.
 
 use super::Options;
-use super::scenario::{Method, Scenario};
+use super::scenario::{Merging, Method, Scenario};
 use super::table::{Row, Searched, cpu_time};
 use crate::model::{Findings, Search, Settings};
 use std::process::Command;
@@ -14,6 +14,8 @@ const DEEP_SAMPLES: usize = 50;
 const SAMPLED_SETTINGS: Settings = Settings::each(8);
 /// Where shuttle's depth-first search gives up, outside the deep run.
 const DFS_LIMIT: usize = 1_500;
+/// How many times `--limit` a search that merges states may run. It then has about a gigabyte of them.
+const MERGED_LIMITS: usize = 20;
 
 pub(super) fn check(name: &str, scenario: &Scenario, options: &Options) -> Vec<Row> {
     let mut plan = Plan {
@@ -23,9 +25,15 @@ pub(super) fn check(name: &str, scenario: &Scenario, options: &Options) -> Vec<R
     };
     match (&options.replay, scenario.failure, &scenario.method) {
         (Some(schedule), ..) => plan.replay(schedule),
+        _ if options.is_only_merged => plan.merge(),
         (_, Some(message), _) if !options.is_child => plan.expect_failure(name, message),
-        (_, _, &Method::Samples(runs)) => plan.sample(runs),
-        (_, _, &Method::Loom(bound)) => plan.search(bound),
+        (_, _, method) => {
+            match *method {
+                Method::Samples(runs) => plan.sample(runs),
+                Method::Loom(bound) => plan.search(bound),
+            }
+            plan.merge();
+        }
     }
     plan.rows
 }
@@ -48,6 +56,13 @@ impl Plan<'_> {
             Search::Loom {
                 bound: Some(bound), ..
             } => Searched::LoomBounded(bound),
+            Search::Merged { forgets, .. } => match (forgets, found.is_cut_off) {
+                (true, false) if settings.disturbances > 0 => Searched::MergedDisturbed,
+                (true, false) => Searched::Merged,
+                (true, true) => Searched::MergedCutOff,
+                (false, false) => Searched::Histories,
+                (false, true) => Searched::HistoriesCutOff,
+            },
             Search::Dfs { .. } if found.is_cut_off => Searched::DfsCutOff,
             Search::Dfs { .. } => Searched::Dfs,
             Search::Random { .. } | Search::Replay(_) => Searched::Random,
@@ -74,7 +89,7 @@ impl Plan<'_> {
             expectation(&found);
         }
         if compares {
-            self.compare_with_dfs(&found);
+            self.cross_check(&found);
         }
         match bound {
             Some(bound) if goes_deep => self.raise(bound),
@@ -86,25 +101,95 @@ impl Plan<'_> {
         }
     }
 
-    /// loom skips executions that it takes for equivalent, and shuttle skips none. So whatever the
-    /// threads saw under shuttle, they must have seen under loom. loom may see more: stale reads.
-    fn compare_with_dfs(&mut self, loom: &Findings) {
-        let is_deep = self.options.is_deep;
-        let limit = if is_deep {
+    /// Holds each search against one that leaves out less.
+    ///
+    /// loom skips executions that it takes for equivalent, so it must have every history that merging
+    /// finds, and may have more: stale reads. Merging must have exactly the histories of a plain
+    /// search. And a search that forgets must miss no outcome, and no value at any place in the source.
+    fn cross_check(&mut self, loom: &Findings) {
+        let (settings, limit) = (self.scenario.settings, self.merged_limit());
+        let merged = self.run(
+            Search::Merged {
+                forgets: false,
+                limit,
+            },
+            settings,
+            true,
+        );
+        let missed = merged.histories.difference(&loom.histories).count();
+        assert!(
+            missed == 0 && merged.outcomes().is_subset(&loom.outcomes()),
+            "loom missed {missed} histories\nloom: {loom}\nmerged: {merged}"
+        );
+        if merged.is_cut_off {
+            return;
+        }
+        if self.scenario.merging != Merging::Never {
+            let short = self.run(
+                Search::Merged {
+                    forgets: true,
+                    limit,
+                },
+                settings,
+                true,
+            );
+            assert!(
+                short.sights == merged.sights && short.outcomes() == merged.outcomes(),
+                "forgetting loses something\nwith it: {short}\nwithout: {merged}"
+            );
+        }
+
+        let limit = if self.options.is_deep {
             self.options.limit
         } else {
             DFS_LIMIT
         };
-        let shuttle = self.run(
-            Search::Dfs { bound: None, limit },
-            self.scenario.settings,
-            true,
-        );
-        let missed = shuttle.histories.difference(&loom.histories).count();
+        let plain = self.run(Search::Dfs { bound: None, limit }, settings, true);
+        let missed = plain.histories.difference(&merged.histories).count();
         assert!(
-            missed == 0 && shuttle.outcomes().is_subset(&loom.outcomes()),
-            "loom missed {missed} of shuttle's histories\nloom: {loom}\nshuttle: {shuttle}"
+            missed == 0 && (plain.is_cut_off || plain.histories == merged.histories),
+            "merging missed {missed} histories, or made some up\nmerged: {merged}\nplain: {plain}"
         );
+    }
+
+    fn merged_limit(&self) -> usize {
+        match self.options.is_deep {
+            true => self.options.limit.saturating_mul(MERGED_LIMITS),
+            false => usize::MAX,
+        }
+    }
+
+    /// Searches with no bound: with timeouts, and in the deep run again with a disturbance.
+    fn merge(&mut self) {
+        let Options {
+            is_deep,
+            is_undisturbed,
+            ..
+        } = *self.options;
+        match self.scenario.merging {
+            Merging::Always => {}
+            Merging::Deep if is_deep => {}
+            _ => return,
+        }
+        let search = Search::Merged {
+            forgets: true,
+            limit: self.merged_limit(),
+        };
+        let found = self.run(search.clone(), Settings::each(0), false);
+        if found.is_cut_off {
+            return;
+        }
+        for expectation in &self.scenario.expectations {
+            expectation(&found);
+        }
+        if is_deep && !is_undisturbed {
+            let settings = Settings {
+                follows_retries: false,
+                mixes_expiry: false,
+                ..Settings::ANY_ONE
+            };
+            self.run(search, settings, false);
+        }
     }
 
     /// Gives a scenario with no bound one disturbance of each kind, in any combination.
@@ -154,15 +239,16 @@ impl Plan<'_> {
                 1
             };
         let (seed, settings) = (self.options.seed, self.sampled_settings());
-        let found = self.run(Search::Random { seed, runs }, settings, false);
+        let mut found = self.run(Search::Random { seed, runs }, settings, false);
+        // PCT refuses a scenario in which it never has a choice of thread.
+        if found.most_threads > 1 {
+            // A random schedule seldom lets one thread get far ahead of the rest, and PCT often does.
+            found.join(self.run(Search::Pct { seed, runs }, settings, false));
+        }
         if let Method::Samples(_) = self.scenario.method {
             for expectation in &self.scenario.expectations {
                 expectation(&found);
             }
-        }
-        // PCT refuses a scenario in which it never has a choice of thread.
-        if found.most_threads > 1 {
-            self.run(Search::Pct { seed, runs }, settings, false);
         }
     }
 

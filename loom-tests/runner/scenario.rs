@@ -25,11 +25,20 @@ pub(super) enum Method {
     Samples(usize),
 }
 
+/// In which runs a scenario is searched by merging states.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Merging {
+    Never,
+    Deep,
+    Always,
+}
+
 pub(crate) struct Scenario {
     pub(super) name: String,
     pub(super) body: Body,
     pub(super) method: Method,
     pub(super) settings: Settings,
+    pub(super) merging: Merging,
     pub(super) is_cross_checked: bool,
     /// It is about the checker, so it gets one search, exactly as written.
     pub(super) is_canary: bool,
@@ -46,6 +55,7 @@ impl Scenario {
             body: Arc::new(body),
             method: Method::Loom(None),
             settings: Settings::ANY_ONE,
+            merging: Merging::Never,
             is_cross_checked: false,
             is_canary: false,
             failure: None,
@@ -85,7 +95,24 @@ impl Scenario {
         self
     }
 
-    /// Checks loom's search against shuttle's depth-first one.
+    /// Lets the deep run search it with no bound, by merging states. Its threads must leave nothing
+    /// behind but notes and the model's objects: see `model::merge`.
+    pub(crate) fn mergeable(mut self) -> Self {
+        self.merging = Merging::Deep;
+        self
+    }
+
+    /// [`mergeable`](Self::mergeable), and the usual run does so too if it `is_quick`.
+    pub(crate) fn merged_if(mut self, is_quick: bool) -> Self {
+        self.merging = if is_quick {
+            Merging::Always
+        } else {
+            Merging::Deep
+        };
+        self
+    }
+
+    /// Checks loom's search against two that leave out no history.
     pub(crate) fn cross_checked(mut self) -> Self {
         self.is_cross_checked = true;
         self

@@ -12,6 +12,11 @@ pub(super) enum Searched {
     LoomBounded(usize),
     LoomCombined,
     LoomCutOff,
+    Merged,
+    MergedDisturbed,
+    MergedCutOff,
+    Histories,
+    HistoriesCutOff,
     Dfs,
     DfsCutOff,
     Random,
@@ -26,6 +31,7 @@ pub(super) struct Row {
     fewest_threads: usize,
     most_threads: usize,
     executions: usize,
+    states: usize,
     time: Duration,
 }
 
@@ -38,6 +44,7 @@ impl Row {
             fewest_threads: threads,
             most_threads: threads,
             executions: found.executions,
+            states: found.states,
             time: cpu_time() - started,
         }
     }
@@ -47,6 +54,7 @@ impl Row {
         self.fewest_threads = self.fewest_threads.min(other.fewest_threads);
         self.most_threads = self.most_threads.max(other.most_threads);
         self.executions += other.executions;
+        self.states += other.states;
         self.time += other.time;
     }
 }
@@ -59,17 +67,26 @@ impl fmt::Display for Row {
             Searched::LoomBounded(bound) => write!(f, "loom | {bound}")?,
             Searched::LoomCombined => write!(f, "loom, one of each disturbance | none")?,
             Searched::LoomCutOff => write!(f, "loom, deeper | cut off")?,
+            Searched::Merged => write!(f, "merged states | none")?,
+            Searched::MergedDisturbed => write!(f, "merged states, one disturbance | none")?,
+            Searched::MergedCutOff => write!(f, "merged states | cut off")?,
+            Searched::Histories => write!(f, "merged histories | none")?,
+            Searched::HistoriesCutOff => write!(f, "merged histories | cut off")?,
             Searched::Dfs => write!(f, "shuttle DFS | none")?,
             Searched::DfsCutOff => write!(f, "shuttle DFS | cut off")?,
             Searched::Random => write!(f, "shuttle random | sampled")?,
             Searched::Pct => write!(f, "shuttle PCT | sampled")?,
-            Searched::Failure => return write!(f, "must fail | | {} | | |", self.scenarios),
+            Searched::Failure => return write!(f, "must fail | | {} | | | |", self.scenarios),
         }
         write!(f, " | {} | {}", self.scenarios, self.fewest_threads)?;
         if self.most_threads > self.fewest_threads {
             write!(f, " to {}", self.most_threads)?;
         }
-        write!(f, " | {} | {:.1}", self.executions, self.time.as_secs_f64())
+        write!(f, " | {} |", self.executions)?;
+        if self.states > 0 {
+            write!(f, " {}", self.states)?;
+        }
+        write!(f, " | {:.1}", self.time.as_secs_f64())
     }
 }
 
@@ -87,16 +104,16 @@ impl Table {
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(
-            "| Suite | Search | Bound | Scenarios | Threads | Executions | CPU seconds |\n",
+            "| Suite | Search | Bound | Scenarios | Threads | Executions | States | CPU seconds |\n",
         )?;
-        f.write_str("|---|---|---|--:|--:|--:|--:|\n")?;
+        f.write_str("|---|---|---|--:|--:|--:|--:|--:|\n")?;
         for ((_, suite, _), row) in &self.0 {
             writeln!(f, "| {suite} | {row} |")?;
         }
         let executions: usize = self.0.values().map(|row| row.executions).sum();
         let time: Duration = self.0.values().map(|row| row.time).sum();
         let seconds = time.as_secs_f64();
-        writeln!(f, "| all | | | | | {executions} | {seconds:.1} |")
+        writeln!(f, "| all | | | | | {executions} | | {seconds:.1} |")
     }
 }
 

@@ -28,13 +28,14 @@ impl Data {
 
     /// Returns the new value, which no earlier write left.
     pub(super) fn write(&self) -> u32 {
-        self.0.with_mut(|value| {
+        let count = |value: *mut u32| {
             model::linger();
             // SAFETY: the cell has checked that no other access is under way.
             let value = unsafe { &mut *value };
             *value += 1;
             *value
-        })
+        };
+        model::storing(1, || self.0.with_mut(count))
     }
 }
 

@@ -40,10 +40,13 @@ pub(super) fn suite() -> Suite {
     remedy("spurious CAS failure", weak_cas, "1:failed", UNDISTURBED);
 
     all.extend([
-        Scenario::new("shuttle's DFS finds what plain loom misses", load_then_cas)
-            .settings(PLAIN_LOOM)
-            .cross_checked()
-            .fails_with("loom missed"),
+        Scenario::new(
+            "the cross-check finds what plain loom misses",
+            load_then_cas,
+        )
+        .settings(PLAIN_LOOM)
+        .cross_checked()
+        .fails_with("loom missed"),
         covers(Some(2), 1),
         covers(None, 2),
         window(6, false),
@@ -81,6 +84,7 @@ pub(super) fn suite() -> Suite {
         Scenario::new("a use after free is seen", use_after_free).fails_with("after it was freed"),
         super::epoch::canary(),
     ]);
+    all.extend(super::planted::canaries());
     Suite::new("canaries", all.into_iter().map(Scenario::canary))
 }
 

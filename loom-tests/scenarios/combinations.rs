@@ -27,11 +27,27 @@ fn shows_only(holds: Option<Mode>, pair: Scenario) -> Scenario {
 }
 
 pub(super) fn triples() -> Suite {
+    let scenario = |triple: Rows<Buffer>| {
+        let is_quick = !triple.iter().any(|row| row.name.starts_with("timed"));
+        race(triple).bound(2).unmixed().merged_if(is_quick)
+    };
     let triples = choices(&rows(OPERATIONS, WAITING), 3).into_iter();
-    Suite::new(
-        "triples",
-        triples.map(|triple| race(triple).bound(2).unmixed()),
-    )
+    Suite::new("triples", triples.map(scenario))
+}
+
+/// A future that is dropped, against each pair of calls with no deadline.
+pub(super) fn cancellations() -> Suite {
+    let mut all = Vec::new();
+    let others = rows(
+        OPERATIONS,
+        &["tick", "exclusive", "async_tick", "async_exclusive"],
+    );
+    for cancelled in rows(OPERATIONS, &["cancelled_tick", "cancelled_exclusive"]) {
+        for pair in choices(&others, 2) {
+            all.push(race([pair, vec![cancelled]].concat()).sampled(100));
+        }
+    }
+    Suite::new("cancelled triples", all)
 }
 
 /// Two held gates in one bucket, a waiter on each, and a thread that releases both.

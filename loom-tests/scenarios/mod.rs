@@ -25,6 +25,7 @@ mod line;
 mod locks;
 mod owned;
 mod owners;
+mod planted;
 mod retired_members;
 mod retirement;
 mod sets;
@@ -62,7 +63,7 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
         tables::records(),
         tables::tenants(),
         tables::orphans(),
-        tables::waiting(),
+        tables::waiting(options),
         biased::slots(),
         biased::pairs(),
         biased::unbiased_pairs(),
@@ -71,6 +72,7 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
         combinations::pairs(),
         tables::pairs(options),
         tables::triples(options),
+        combinations::cancellations(),
         combinations::triples(),
     ]
 }

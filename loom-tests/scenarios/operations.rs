@@ -10,6 +10,10 @@ use crate::set::Set;
 use crate::sys::LONG;
 
 impl Fixture for Buffer {
+    fn touch(&self) {
+        self.assert_idle();
+    }
+
     fn check(&self) {
         self.assert_idle();
     }

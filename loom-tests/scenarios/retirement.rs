@@ -50,7 +50,8 @@ impl Movable {
     pub(super) fn write(&self, moving: &mut Moving<u32>) {
         assert_eq!(self.memory.frees.load(Relaxed), 0, "use after free");
         let place = self.memory.data.write();
-        assert_eq!(moving.commit(place), place - 1, "the place is stale");
+        let old = model::storing(place.into(), || moving.commit(place));
+        assert_eq!(old, place - 1, "the place is stale");
     }
 
     pub(super) fn data(&self) -> &Data {
@@ -74,6 +75,10 @@ impl Movable {
 }
 
 impl Fixture for Movable {
+    fn touch(&self) {
+        self.check();
+    }
+
     fn check(&self) {
         let frees = self.memory.frees.load(Relaxed);
         assert_eq!(frees, usize::from(self.handle.is_retired()), "clean-ups");

@@ -1,11 +1,18 @@
 //! Makes scenarios from a table of operations.
 
+use super::buffer::assert_queue_is_empty;
 use crate::mode::Mode;
 use crate::model::{self, Scope, Settings};
 use crate::runner::Scenario;
 
 /// What the operations of a table work on.
 pub(super) trait Fixture: Default + 'static {
+    /// Uses its atomics and locks once, and changes nothing. An object is named by its first user,
+    /// and states in which that was another thread do not merge.
+    fn touch(&self) {
+        assert_queue_is_empty();
+    }
+
     /// Runs after every execution.
     fn check(&self);
 }
@@ -107,10 +114,11 @@ pub(super) fn race<F: Fixture>(rows: Rows<F>) -> Scenario {
 
     let scenario = Scenario::new(name_of(&rows), move || {
         let fixture = F::default();
+        fixture.touch();
         model::scope(|scope| rows.iter().for_each(|row| row.spawn(&fixture, scope)));
         fixture.check();
     });
-    scenario.expect(move |found| {
+    scenario.mergeable().expect(move |found| {
         assert!(found.has_slept || !must_sleep, "no thread ever slept");
         let is_shared = !found.has_slept && !found.has("refused");
         assert!(is_shared || !only_ticks, "a tick kept out a tick: {found}");

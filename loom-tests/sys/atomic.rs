@@ -127,6 +127,9 @@ impl AtomicU64 {
         failure: Ordering,
     ) -> Result<u64, u64> {
         let call = [std::ptr::from_ref(self).addr() as u64, expected, new];
+        if let Some(bound) = self.bound.get() {
+            bound.atomic.before_weak_swap(expected);
+        }
         if model::disturb_call(Disturbance::CasFailure, call) {
             return Err(expected);
         }

@@ -1,11 +1,12 @@
 //! Plain data whose races the checker reports.
 
-use crate::model::{self, Checker};
+use crate::model::{self, Checker, Tracked};
 use std::cell::Cell;
 
 pub(crate) struct UnsafeCell<T> {
     value: std::cell::UnsafeCell<T>,
     watch: Watch,
+    tracked: Tracked,
 }
 
 enum Watch {
@@ -22,13 +23,19 @@ impl<T> UnsafeCell<T> {
     pub(crate) fn new(value: T) -> Self {
         let watch = match model::execution().checker {
             Checker::Loom => Watch::Loom(loom::cell::UnsafeCell::new(())),
-            Checker::Shuttle => Watch::Shuttle {
+            Checker::Shuttle | Checker::Merging => Watch::Shuttle {
                 readers: Cell::new(0),
                 is_written: Cell::new(false),
             },
         };
         let value = std::cell::UnsafeCell::new(value);
-        Self { value, watch }
+        let tracked = Tracked::new();
+        tracked.write();
+        Self {
+            value,
+            watch,
+            tracked,
+        }
     }
 
     #[track_caller]
@@ -40,6 +47,7 @@ impl<T> UnsafeCell<T> {
                 is_written,
             } => {
                 assert!(!is_written.get(), "a read overlaps a write");
+                self.tracked.read();
                 readers.set(readers.get() + 1);
                 let result = read(self.value.get());
                 readers.set(readers.get() - 1);
@@ -58,6 +66,7 @@ impl<T> UnsafeCell<T> {
             } => {
                 let is_alone = readers.get() == 0 && !is_written.replace(true);
                 assert!(is_alone, "a write overlaps another access");
+                self.tracked.write();
                 let result = write(self.value.get());
                 is_written.set(false);
                 result

@@ -1,7 +1,8 @@
 //! The queue's lock as the checker's mutex, which costs one step. The shipped lock has scenarios of
 //! its own.
 
-use crate::model::{self, Checker};
+use crate::model::{self, Checker, Tracked};
+use std::any::type_name;
 use std::cell::{Cell, OnceCell, UnsafeCell};
 use std::ops::{Deref, DerefMut};
 
@@ -14,12 +15,14 @@ pub(crate) struct Lock<T> {
 enum Mutex {
     Loom(loom::sync::Mutex<()>),
     Shuttle(Box<shuttle::sync::Mutex<()>>),
+    Merging(Tracked),
 }
 
-#[expect(dead_code, reason = "the guards are only dropped")]
+#[expect(dead_code, reason = "the checkers' guards are only dropped")]
 enum Held<'a> {
     Loom(loom::sync::MutexGuard<'a, ()>),
     Shuttle(shuttle::sync::MutexGuard<'a, ()>),
+    Merging(&'a Tracked),
 }
 
 // SAFETY: the mutex gives the value to one thread at a time, and all the threads of an execution
@@ -36,6 +39,9 @@ impl<T> Lock<T> {
     }
 
     pub(crate) fn get_mut(&mut self) -> &mut T {
+        if let Some(Mutex::Merging(tracked)) = self.mutex.get() {
+            tracked.write();
+        }
         self.value.get_mut()
     }
 
@@ -43,22 +49,27 @@ impl<T> Lock<T> {
         let mutex = self.mutex.get_or_init(|| match model::execution().checker {
             Checker::Loom => Mutex::Loom(loom::sync::Mutex::new(())),
             Checker::Shuttle => Mutex::Shuttle(Box::default()),
+            Checker::Merging => Mutex::Merging(Tracked::new()),
         });
         let lock = || match mutex {
             Mutex::Loom(mutex) => Held::Loom(mutex.lock().unwrap()),
             Mutex::Shuttle(mutex) => Held::Shuttle(mutex.lock().unwrap()),
+            Mutex::Merging(tracked) => {
+                tracked.lock(&self.is_held);
+                Held::Merging(tracked)
+            }
         };
-        let _held = model::lock_step(|| self.is_held.get(), lock);
+        let held = model::lock_step(|| self.is_held.get(), lock);
         self.is_held.set(true);
         let count = &model::this_thread().locks_held;
         count.set(count.get() + 1);
-        LockGuard { lock: self, _held }
+        LockGuard { lock: self, held }
     }
 }
 
 pub(crate) struct LockGuard<'a, T> {
     lock: &'a Lock<T>,
-    _held: Held<'a>,
+    held: Held<'a>,
 }
 
 impl<T> Deref for LockGuard<'_, T> {
@@ -82,6 +93,17 @@ impl<T> Drop for LockGuard<'_, T> {
         let count = &model::this_thread().locks_held;
         count.set(count.get() - 1);
         self.lock.is_held.set(false);
+        if let Held::Merging(tracked) = self.held {
+            tracked.unlock(is_blank::<T>(self));
+        }
         model::end_step();
     }
+}
+
+/// Whether `value` is nothing, or an optional pointer that is `None`, as an empty bucket is.
+fn is_blank<T>(value: &T) -> bool {
+    let is_pointer = size_of::<T>() == size_of::<usize>()
+        && type_name::<T>() == "core::option::Option<models::queue::node::NodeRef>";
+    // SAFETY: an optional `NonNull` of one word has no padding, and is zero only if it is `None`.
+    size_of::<T>() == 0 || is_pointer && unsafe { std::mem::transmute_copy::<T, usize>(value) } == 0
 }

@@ -1,7 +1,7 @@
 //! A parker that costs no step. The shipped one has scenarios of its own.
 
 use super::clock;
-use crate::model::{self, Disturbance, Signal};
+use crate::model::{self, Disturbance, Signal, Tracked};
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Instant;
@@ -9,6 +9,7 @@ use std::time::Instant;
 #[derive(Default)]
 pub(crate) struct Parker {
     is_notified: Cell<bool>,
+    tracked: Tracked,
     /// The thread learns of a notification only by parking. The shipped parker's Relaxed load may
     /// be as late, and seeing it sooner is the same as a park that returns at once.
     has_seen_it: Cell<bool>,
@@ -27,6 +28,7 @@ impl Parker {
 
     pub(crate) fn reset(&self) {
         self.is_notified.set(false);
+        self.tracked.set_flag(false);
         self.has_seen_it.set(false);
     }
 
@@ -53,6 +55,7 @@ impl Parker {
 
     pub(crate) fn notify(&self) -> Option<Unparker> {
         self.is_notified.set(true);
+        self.tracked.set_flag(true);
         self.sleep.take().map(Unparker)
     }
 }

@@ -151,7 +151,8 @@ impl Arena {
     pub(super) fn write(&self, relocation: &mut Relocation<Place>, index: usize) -> Place {
         let old = *relocation.place(index);
         let new = self.write_at(relocation.key(index), old);
-        assert_eq!(relocation.commit(index, new), old);
+        let commit = || relocation.commit(index, new);
+        assert_eq!(model::storing(new.writes.into(), commit), old);
         new
     }
 

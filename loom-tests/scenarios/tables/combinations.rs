@@ -31,7 +31,7 @@ fn race(rows: Rows<Arena>, suffix: &str) -> Scenario {
         model::scope(|scope| rows.iter().for_each(|row| row.spawn(&arena, scope)));
         arena.assert_idle();
     });
-    scenario.expect(move |found| {
+    scenario.mergeable().expect(move |found| {
         assert!(found.has_slept || !must_sleep, "no thread ever slept");
         let is_shared = !found.has_slept && found.outcomes().len() == 1 && !found.has("refused");
         assert!(
@@ -58,7 +58,9 @@ fn is_short(pair: &Rows<Arena>) -> bool {
     let is_in = |names: &'static [&str]| move |row: &&Row| names.contains(&row.name);
     pair.iter().any(is_in(&["peek", "busy", "retire"]))
         || pair.iter().all(is_in(&["reap", "reuse"]))
-        || pair.iter().all(|row| row.name.contains("lease"))
+        || pair
+            .iter()
+            .all(|row| row.name.split('_').any(|word| word == "lease"))
 }
 
 pub(crate) fn pairs(options: &Options) -> Suite {
@@ -94,22 +96,24 @@ fn behind(holder: Mode, waiters: Rows<Arena>) -> Scenario {
         });
         arena.assert_idle();
     });
-    undisturbed(scenario, 1).sleeps()
+    scenario.mergeable().sleeps()
 }
 
 pub(crate) fn triples(options: &Options) -> Suite {
     let triples = choices(&rows(OPERATIONS, WAITING), 3).into_iter();
-    let mut all: Vec<_> = triples.map(|each| race(each, "").sampled(200)).collect();
-    let waiters = if options.is_deep {
-        WAITING
-    } else {
-        &WAITING[..2]
-    };
-    for pair in choices(&rows(OPERATIONS, waiters), 2) {
-        if pair.iter().any(|row| row.holds == Some(Toe)) {
-            all.push(behind(Tick, pair.clone()));
+    let mut all: Vec<_> = triples.map(|each| race(each, "").sampled(100)).collect();
+    for pair in choices(&rows(OPERATIONS, WAITING), 2) {
+        let blocks = pair.iter().all(|row| WAITING[..2].contains(&row.name));
+        // Leases do not wait for a lease.
+        let has_toe = pair.iter().any(|row| row.holds == Some(Toe));
+        for holder in [Tick, Toe].into_iter().filter(|&it| it == Toe || has_toe) {
+            let scenario = behind(holder, pair.clone());
+            // With stale loads, one preemption behind a toe takes loom a minute or more.
+            all.push(match blocks && (holder == Tick || options.is_deep) {
+                true => undisturbed(scenario, 1),
+                false => scenario.sampled(200),
+            });
         }
-        all.push(behind(Toe, pair));
     }
     Suite::new("table triples", all)
 }

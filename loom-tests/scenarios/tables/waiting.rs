@@ -5,7 +5,7 @@ use super::undisturbed;
 use crate::mode::Mode::{self, Tick, Toe};
 use crate::model::{self, note};
 use crate::refused::{Denied, Refused};
-use crate::runner::{Scenario, Suite};
+use crate::runner::{Options, Scenario, Suite};
 use crate::scenarios::task::{Task, block_on, poll_and_drop};
 use crate::sys::{LEASE_ROUNDS, LONG, SHORT};
 use crate::table::{Key, Lease, Relocation, Table, Watch};
@@ -266,7 +266,7 @@ fn room_from_a_cancelled_reservation() {
     arena.assert_idle();
 }
 
-pub(crate) fn suite() -> Suite {
+pub(crate) fn suite(options: &Options) -> Suite {
     let room = |from: &str, body: fn()| Scenario::new(format!("room from {from}"), body).sleeps();
     let unbounded = [
         room("a partial release", room_from_a_partial_release),
@@ -291,14 +291,19 @@ pub(crate) fn suite() -> Suite {
         Scenario::new("a lease's last round", last_round).sleeps(),
     ];
     let longest = [
-        Scenario::new("toes take turns against a lease", toes_take_turns).sleeps(),
         Scenario::new("a toe gives up ahead of a lease", toe_gives_up).sleeps(),
         opposite_orders([Toe, Toe]),
         opposite_orders([Tick, Toe]),
     ];
+    let turns = Scenario::new("toes take turns against a lease", toes_take_turns).sleeps();
+    let turns = match options.is_deep {
+        true => undisturbed(turns, 1),
+        false => turns.sampled(1000),
+    };
     let all = (unbounded.into_iter())
         .chain(bounded.map(|scenario| scenario.bound(2)))
         .chain(long.map(|scenario| undisturbed(scenario, 2)))
-        .chain(longest.map(|scenario| undisturbed(scenario, 1)));
+        .chain(longest.map(|scenario| undisturbed(scenario, 1)))
+        .chain([turns]);
     Suite::new("table waiting", all)
 }

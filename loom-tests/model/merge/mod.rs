@@ -1,0 +1,29 @@
+//! Tries every sequentially consistent order of the threads, and goes on from each state only once.
+//!
+//! A thread is deterministic, so its state is fixed by what it has read. Its *history* is a digest of
+//! that: values, choices, and which objects it touched where. The state of an execution is the
+//! threads' histories, the values of the [`Tracked`] objects, and the budgets that are left. Two orders
+//! that reach one state have the same future.
+//!
+//! Plain data has no value that the model can read. So its value is the history of the thread that
+//! last wrote it, and taking a lock reads the history of its last holder.
+//!
+//! A search that *forgets* merges more, and rests on two facts about the code that it runs:
+//!
+//! - A thread that has ended matters only by its notes and by what it left in tracked objects.
+//! - A loop that retries a weak compare-and-swap keeps nothing from an attempt that failed. The swap
+//!   can then follow its load at once, since a failure is the same as a later load.
+//!
+//! shuttle runs the threads. Which one runs is decided here, in `turns`.
+
+mod digest;
+mod explorer;
+mod tracked;
+mod turns;
+
+pub(super) use explorer::{Replayer, Role, role, states};
+pub(super) use tracked::Word;
+pub(crate) use tracked::{Tracked, storing};
+pub(super) use turns::{
+    choose, configure, end_thread, linger, note, spawn, stop_branching, wait_until, with_index,
+};

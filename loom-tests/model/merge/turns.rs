@@ -1,0 +1,249 @@
+//! The threads of one execution: their histories, and whose turn it is.
+//!
+//! Threads switch before each access to an atomic that another may race, before each lock, and in the
+//! middle of each use of a scenario's data. Letting go of a lock, waking, starting and waking up
+//! commute with what other threads do, and so happen at once.
+
+use super::digest::Digest;
+use super::explorer::EXPLORER;
+use crate::model::execution::{Settings, execution};
+use std::cell::Cell;
+use std::time::Duration;
+
+/// The main thread included. The explorer has a bit for each.
+const MAX_THREADS: usize = u8::BITS as usize;
+
+/// The pointers are to objects that the waiting thread borrows.
+#[derive(Clone, Copy, Default)]
+enum Status {
+    #[default]
+    Starting,
+    Ready,
+    Locking {
+        is_held: *const Cell<bool>,
+    },
+    Asleep {
+        is_woken: *const Cell<bool>,
+    },
+    Ended,
+}
+
+#[derive(Default)]
+pub(super) struct Strand {
+    status: Cell<Status>,
+    history: Cell<Digest>,
+    notes: Cell<Digest>,
+    /// The atomic and the value, if its last event was a load in a turn of its own.
+    pub(super) last_load: Cell<Option<(Digest, u64)>>,
+    /// What it did with its turn could have been put off until its next access, which needs no other.
+    pub(super) has_turn: Cell<bool>,
+    /// What stands for its history in the cells that it writes now.
+    pub(super) stored: Cell<Option<Digest>>,
+    /// Its index among the execution's threads.
+    index: Cell<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Turns {
+    strands: [Strand; MAX_THREADS],
+    /// Threads are numbered as they are spawned, as shuttle's tasks are.
+    last: Cell<usize>,
+    pub(super) running: Cell<usize>,
+    pub(super) forgets: Cell<bool>,
+    reads_plain_data: Cell<bool>,
+    /// The sum over the tracked objects.
+    pub(super) memory: Cell<u128>,
+    /// How many atomics were used before the scope.
+    pub(super) atomics: Cell<usize>,
+}
+
+thread_local! {
+    pub(super) static TURNS: Turns = Turns::default();
+}
+
+impl Strand {
+    pub(super) fn history(&self) -> Digest {
+        self.history.get()
+    }
+
+    pub(super) fn learn(&self, event: impl Into<u128>) {
+        self.history.set(self.history.get().then(event));
+        self.last_load.set(None);
+    }
+
+    fn start(&self, history: Digest) {
+        self.status.set(Status::Starting);
+        self.history.set(history);
+        self.notes.set(Digest::NOTHING);
+        self.last_load.set(None);
+        self.has_turn.set(false);
+        self.index.set(0);
+    }
+
+    /// It has yet to come to the place where it needs a turn.
+    fn runs_at_once(&self) -> bool {
+        match self.status.get() {
+            Status::Starting => true,
+            // SAFETY: the thread borrows it.
+            Status::Asleep { is_woken } => unsafe { &*is_woken }.get(),
+            _ => false,
+        }
+    }
+
+    fn can_take_a_turn(&self) -> bool {
+        match self.status.get() {
+            Status::Ready => true,
+            // SAFETY: the thread borrows it.
+            Status::Locking { is_held } => !unsafe { &*is_held }.get(),
+            _ => false,
+        }
+    }
+}
+
+impl Turns {
+    pub(super) fn me(&self) -> &Strand {
+        &self.strands[self.running.get()]
+    }
+
+    /// What stands for the plain data that the running thread writes now.
+    pub(super) fn plain_data(&self) -> Digest {
+        match self.reads_plain_data.get() {
+            true => self.me().history(),
+            false => Digest::NOTHING,
+        }
+    }
+
+    fn all(&self) -> &[Strand] {
+        &self.strands[..=self.last.get()]
+    }
+
+    fn state(&self) -> Digest {
+        // A sum, since threads that other threads start are numbered differently in different orders.
+        let histories = self.all().iter().map(|strand| strand.history().0);
+        let threads = Digest(histories.fold(0, u128::wrapping_add));
+        let budgets = execution().choices.budgets();
+        threads.then(self.memory.get()).then(budgets)
+    }
+
+    fn choose_next(&self) {
+        let (all, running) = (self.all(), self.running.get());
+        if let Some(next) = all.iter().position(Strand::runs_at_once) {
+            return self.running.set(next);
+        }
+        // The running thread first, which saves switches.
+        let order = (running..all.len()).chain(0..running);
+        let mut able = order.filter(|&number| all[number].can_take_a_turn());
+        let ways = able.clone().count();
+        assert!(ways > 0, "deadlock: every thread waits");
+        let way = EXPLORER.with_borrow_mut(|search| search.branch(ways, || Some(self.state())));
+        self.running.set(able.nth(way).expect("it was counted"));
+    }
+
+    fn wait(&self, status: Status) {
+        let (me, number) = (self.me(), self.running.get());
+        me.status.set(status);
+        me.has_turn.set(false);
+        self.choose_next();
+        if self.running.get() != number {
+            shuttle::thread::sleep(Duration::ZERO);
+        }
+        me.status.set(Status::Ready);
+    }
+
+    pub(super) fn wait_for_turn(&self) {
+        self.wait(Status::Ready);
+    }
+
+    pub(super) fn wait_for_lock(&self, is_held: &Cell<bool>) {
+        self.wait(Status::Locking { is_held });
+    }
+}
+
+pub(super) fn reset() {
+    TURNS.with(|turns| {
+        turns.strands[0].start(Digest::NOTHING);
+        turns.strands[0].status.set(Status::Ready);
+        turns.last.set(0);
+        turns.running.set(0);
+        turns.memory.set(0);
+        turns.atomics.set(0);
+    });
+}
+
+pub(super) fn running() -> usize {
+    TURNS.with(|turns| turns.running.get())
+}
+
+/// For the searches that follow.
+pub(crate) fn configure(forgets: bool, settings: Settings) {
+    TURNS.with(|turns| {
+        turns.forgets.set(forgets);
+        turns.reads_plain_data.set(settings.reads_plain_data);
+    });
+}
+
+pub(crate) fn with_index<R>(visit: impl FnOnce(&Cell<usize>) -> R) -> R {
+    TURNS.with(|turns| visit(&turns.me().index))
+}
+
+pub(crate) fn spawn(run: impl FnOnce() + Send + 'static) {
+    TURNS.with(|turns| {
+        let number = turns.last.get() + 1;
+        assert!(number < MAX_THREADS, "too many threads to merge states");
+        turns.me().learn(Digest::NOTHING.then_static("spawns"));
+        turns.strands[number].start(turns.me().history().then_static("starts"));
+        turns.last.set(number);
+    });
+    drop(shuttle::thread::spawn(run));
+}
+
+pub(crate) fn end_thread(label: usize) {
+    TURNS.with(|turns| {
+        let me = turns.me();
+        if turns.forgets.get() {
+            me.history.set(me.notes.get().then(label as u64));
+        }
+        me.learn(Digest::NOTHING.then_static("ends"));
+        me.status.set(Status::Ended);
+        turns.choose_next();
+    });
+}
+
+/// Whether it has to sleep is no part of its history.
+pub(crate) fn wait_until(is_woken: &Cell<bool>) {
+    TURNS.with(|turns| {
+        turns.me().learn(Digest::NOTHING.then_static("waits"));
+        if !is_woken.get() {
+            turns.wait(Status::Asleep { is_woken });
+        }
+    });
+}
+
+/// The end of the access is put off until the thread's next one, which can only add overlaps.
+pub(crate) fn linger() {
+    TURNS.with(|turns| {
+        turns.me().learn(Digest::NOTHING.then_static("lingers"));
+        turns.wait_for_turn();
+        turns.me().has_turn.set(true);
+    });
+}
+
+pub(crate) fn note(what: &'static str) {
+    TURNS.with(|turns| {
+        let me = turns.me();
+        me.notes.set(me.notes.get().then_static(what));
+        me.learn(me.notes.get());
+    });
+}
+
+/// Both ways if it `is_possible`. The thread cannot tell why the answer was no.
+pub(crate) fn choose(is_possible: bool) -> bool {
+    let is_chosen = is_possible && EXPLORER.with_borrow_mut(|it| it.branch(2, || None)) == 1;
+    TURNS.with(|turns| turns.me().learn(is_chosen));
+    is_chosen
+}
+
+/// The rest of this execution is searched in another.
+pub(crate) fn stop_branching() {
+    EXPLORER.with_borrow_mut(|explorer| explorer.stop_branching());
+}

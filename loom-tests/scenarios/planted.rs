@@ -1,0 +1,98 @@
+//! Canaries for the search that merges states: faults that it must find, and that lesser searches miss.
+//!
+//! They show as outcomes, which count only from the executions that were searched to their end.
+
+use super::buffer::Buffer;
+use super::task::Task;
+use crate::model::{self, Findings, Search, Settings, Signal, note};
+use crate::runner::Scenario;
+use crate::sys::{AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
+
+const UNDISTURBED: Settings = Settings::each(0);
+const MERGED: Search = Search::Merged {
+    forgets: true,
+    limit: usize::MAX,
+};
+
+pub(super) fn canaries() -> [Scenario; 3] {
+    let canary = |name, check: fn()| Scenario::new(name, || ()).expect(move |_| check());
+    [
+        canary("merging finds a fault of three preemptions", || {
+            let is_found = |search| run(search, hasty_increment, UNDISTURBED).has("lost");
+            let (bound, limit) = (Some(2), usize::MAX);
+            assert!(!is_found(Search::Loom { bound, limit: None }));
+            assert!(!is_found(Search::Dfs { bound, limit }));
+            assert!(is_found(MERGED));
+        }),
+        canary("merging finds a fault in the order of the queue", || {
+            let orders = |reads_plain_data| {
+                let settings = Settings {
+                    reads_plain_data,
+                    ..UNDISTURBED
+                };
+                run(MERGED, join_in_either_order, settings).outcomes().len()
+            };
+            assert_eq!((orders(true), orders(false)), (2, 1));
+        }),
+        canary("merging sees a deadlock", || {
+            _ = run(MERGED, opposite_orders, UNDISTURBED)
+        })
+        .fails_with("deadlock: every thread waits"),
+    ]
+}
+
+fn run(search: Search, body: fn(), settings: Settings) -> Findings {
+    search.run(&(Arc::new(body) as _), settings, false)
+}
+
+/// The first thread does not check its second attempt. To lose an update the other must come before
+/// each attempt, and be preempted in between.
+fn hasty_increment() {
+    let count = AtomicU64::new(0);
+    model::scope(|scope| {
+        scope.spawn(|| {
+            let seen = count.fetch_add(0, Relaxed);
+            if let Err(seen) = count.compare_exchange(seen, seen + 1, Relaxed, Relaxed) {
+                count.swap(seen + 1, Relaxed);
+            }
+        });
+        scope.spawn(|| (0..2).for_each(|_| _ = count.fetch_add(1, Relaxed)));
+    });
+    if count.load(Relaxed) != 3 {
+        note("lost");
+    }
+}
+
+/// Two toes join a line that has a toe already, so they read the same words in either order. Only
+/// the line knows which is next, and a program that counted on one of them would be wrong.
+fn join_in_either_order() {
+    let (buffer, joined) = (Buffer::default(), [(); 2].map(|()| Signal::default()));
+    let held = buffer.gate.exclusive();
+    let [mut ahead, first, second] = [(); 3].map(|()| Box::pin(buffer.gate.exclusive_async()));
+    assert!(Task::new().poll(ahead.as_mut()).is_pending());
+    let (tasks, mut toes) = ([Task::new(), Task::new()], [first, second]);
+    model::scope(|scope| {
+        for ((task, toe), joined) in tasks.iter().zip(&mut toes).zip(&joined) {
+            scope.spawn(move || {
+                assert!(task.poll(toe.as_mut()).is_pending());
+                joined.set();
+            });
+        }
+        scope.spawn(|| {
+            joined.iter().for_each(Signal::wait);
+            drop((ahead, held));
+            note(if tasks[0].is_woken() { "one" } else { "two" });
+        });
+    });
+}
+
+fn opposite_orders() {
+    let buffers = &[Buffer::default(), Buffer::default()];
+    model::scope(|scope| {
+        for first in 0..2 {
+            scope
+                .spawn(move || drop([first, 1 - first].map(|each| buffers[each].gate.exclusive())));
+        }
+    });
+}
