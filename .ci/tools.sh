@@ -49,3 +49,9 @@ cargo_deny() {
     conda cargo-deny cargo-deny=0.19
     "$tools/cargo-deny/bin/cargo-deny" "$@"
 }
+
+cbindgen() {
+    local root=$tools/cbindgen
+    cargo install --quiet --locked --debug --root "$root" cbindgen@0.29.2
+    "$root/bin/cbindgen" "$@"
+}

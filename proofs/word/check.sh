@@ -5,6 +5,7 @@
 generate() {
     # Every feature is on, so that no transition is compiled out.
     local feature flags=()
+    # shellcheck disable=SC2013 # Each line is one word.
     for feature in $(sed -n '/^\[features\]/,/^\[/s/^\([a-z0-9_]*\) = .*/\1/p' Cargo.toml); do
         flags+=(--cfg "feature=\"$feature\"")
     done
@@ -110,6 +111,7 @@ check_word() {
     break_copy src/word.rs 'pub fn upgrade(' \
         'pub fn uncovered(self) -> Step<B> { self.claim() } pub fn upgrade('
     result=$(generate "$work/broken" "$kind" 2>&1) || true
+    # shellcheck disable=SC2016 # The backquotes are the compiler's.
     [[ $result == *'error: method `uncovered` is never used'* ]] ||
         fail "the build did not notice a transition with no proof: $result"
     report '  broken: a transition has no proof' 'does not build'

@@ -1,0 +1,38 @@
+# Sets `archive` to the static library that the target ticktacktoe_cargo builds.
+
+find_program(TICKTACKTOE_CARGO cargo HINTS ENV CARGO_HOME $ENV{HOME}/.cargo PATH_SUFFIXES bin)
+if(NOT TICKTACKTOE_CARGO)
+    message(FATAL_ERROR "ticktacktoe needs cargo, from Rust 1.85 or later: see https://rustup.rs")
+endif()
+
+set(TICKTACKTOE_RUST_TARGET "" CACHE STRING "Rust's name of the target, when cross-compiling")
+set(triple ${TICKTACKTOE_RUST_TARGET})
+if(NOT triple)
+    if(CMAKE_CROSSCOMPILING)
+        message(FATAL_ERROR "Set TICKTACKTOE_RUST_TARGET, for example to aarch64-unknown-linux-gnu")
+    endif()
+    execute_process(
+        COMMAND ${TICKTACKTOE_CARGO} -vV
+        OUTPUT_VARIABLE about_cargo
+        COMMAND_ERROR_IS_FATAL ANY
+    )
+    string(REGEX REPLACE ".*host: ([^\n]+).*" "\\1" triple "${about_cargo}")
+endif()
+
+# It is optimized whatever CMake's configuration is.
+set(target_dir ${CMAKE_CURRENT_BINARY_DIR}/cargo)
+set(archive ${target_dir}/${triple}/capi/libticktacktoe_capi.a)
+add_custom_command(
+    OUTPUT ${archive}
+    COMMAND
+        ${TICKTACKTOE_CARGO} build --locked --package=ticktacktoe-capi --profile=capi
+        --target=${triple} --target-dir=${target_dir}
+    DEPENDS Cargo.toml ../Cargo.toml ../Cargo.lock
+    DEPFILE ${target_dir}/${triple}/capi/libticktacktoe_capi.d
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    COMMENT "Building ticktacktoe with cargo"
+    USES_TERMINAL
+    VERBATIM
+)
+add_custom_target(ticktacktoe_cargo DEPENDS ${archive})
+set_source_files_properties(${archive} PROPERTIES EXTERNAL_OBJECT TRUE)

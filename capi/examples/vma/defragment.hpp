@@ -1,0 +1,17 @@
+// VMA's defragmentation, while other threads launch.
+#ifndef VMA_EXAMPLE_DEFRAGMENT_HPP
+#define VMA_EXAMPLE_DEFRAGMENT_HPP
+
+#include "heap.hpp"
+
+struct Moves {
+    std::size_t passes = 0;
+    std::size_t moved = 0;
+    // The moves whose buffer had a launch in flight when its pass began.
+    std::size_t busy = 0;
+};
+
+// Adds what it did to `moves`.
+void defragment(Heap &heap, Moves &moves);
+
+#endif

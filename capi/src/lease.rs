@@ -1,0 +1,224 @@
+//! `Lease`. C's pointer is the lease's own raw one, so taking and ending it allocate nothing.
+
+use crate::arguments::{at_most, handle, optional, output, outputs, shared};
+use crate::status::{Outcome, TTT_BAD_POINTER, TTT_OUT_OF_RANGE, status_of, ttt_status};
+use crate::table::{keys_at, report, ttt_key, ttt_table, with_owner_id};
+use crate::tsan::{self, Event, Holds, hidden};
+use std::ffi::c_void;
+use ticktacktoe::unguarded::Wait;
+use ticktacktoe::{Lease, Mode};
+
+/// A tick on each buffer of a launch. It may go to another thread, and outlive its table's handles.
+#[derive(Debug)]
+pub struct ttt_lease(());
+
+/// # Safety
+///
+/// For this function and the next, the header's contract.
+#[inline(always)]
+unsafe fn look<R>(lease: *const ttt_lease, look: impl FnOnce(&Lease<u64>) -> R) -> Outcome<R> {
+    if lease.is_null() {
+        return Err(TTT_BAD_POINTER);
+    }
+    // SAFETY: the caller's promise; every `ttt_lease` comes from `into_raw`.
+    Ok(unsafe { Lease::with_raw(lease.cast(), look) })
+}
+
+#[inline(always)]
+unsafe fn take(
+    table: *const ttt_table,
+    (keys, count): (*const ttt_key, usize),
+    wait: Wait,
+    lease: *mut *mut ttt_lease,
+    denied: *mut usize,
+) -> ttt_status {
+    status_of(|| {
+        // SAFETY: the caller's promise.
+        let (lease, denied) = unsafe { (handle(lease)?, optional(denied)?) };
+        // SAFETY: the caller's promise.
+        let (table, keys) = unsafe { (&shared(table)?.0, keys_at(keys, count)?) };
+        let leased = hidden(
+            #[inline(always)]
+            || match wait {
+                Wait::No => table.try_lease(keys).map(Lease::into_raw),
+                Wait::For(timeout) => table.try_lease_for(keys, timeout).map(Lease::into_raw),
+                Wait::Forever => table.lease(keys).map(Lease::into_raw),
+            },
+        );
+        *lease = leased.map_err(|refusal| report(refusal, denied))?.cast();
+        if tsan::is_on() {
+            // SAFETY: the lease has just been made.
+            unsafe { look(*lease, announce_entry) }?;
+        }
+        Ok(())
+    })
+}
+
+#[cold]
+fn announce_entry(lease: &Lease<u64>) {
+    Event::Insert.clock().acquire();
+    (lease.places()).for_each(|place| Holds::of(place).entered(Mode::Tick));
+}
+
+#[cold]
+fn announce_end(lease: &Lease<u64>) {
+    (lease.places()).for_each(|place| Holds::of(place).leaving(Mode::Tick));
+    Event::End.clock().release();
+}
+
+/// Keeps the buffers of `keys` in place: all of them, or none. It waits while any is being moved,
+/// or a move waits for it. Keys may repeat. It allocates nothing once this thread has had as many
+/// leases in flight, of as many keys.
+///
+/// `TTT_RETIRED` if a key is retired, before or during the wait, and `TTT_LIMIT` past
+/// `TTT_MAX_OWNERS`. On any refusal `*denied` is that key's index, unless `denied` is null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ttt_table_lease(
+    table: *const ttt_table,
+    keys: *const ttt_key,
+    count: usize,
+    lease: *mut *mut ttt_lease,
+    denied: *mut usize,
+) -> ttt_status {
+    // SAFETY: the header's contract.
+    unsafe { take(table, (keys, count), Wait::Forever, lease, denied) }
+}
+
+/// `ttt_table_lease`, or `TTT_BUSY` if that would wait.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ttt_table_try_lease(
+    table: *const ttt_table,
+    keys: *const ttt_key,
+    count: usize,
+    lease: *mut *mut ttt_lease,
+    denied: *mut usize,
+) -> ttt_status {
+    // SAFETY: the header's contract.
+    unsafe { take(table, (keys, count), Wait::No, lease, denied) }
+}
+
+/// `ttt_table_lease`, or `TTT_TIMED_OUT` once it has waited for `nanoseconds` in all.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ttt_table_lease_for(
+    table: *const ttt_table,
+    keys: *const ttt_key,
+    count: usize,
+    nanoseconds: u64,
+    lease: *mut *mut ttt_lease,
+    denied: *mut usize,
+) -> ttt_status {
+    // SAFETY: the header's contract.
+    unsafe { take(table, (keys, count), at_most(nanoseconds), lease, denied) }
+}
+
+/// Ends a `ttt_lease`, on any thread, or does nothing if it is null. It never waits for a holder,
+/// never allocates, and calls no code of yours. So it can be given straight to a driver:
+///
+/// `cudaLaunchHostFunc(stream, ttt_lease_release, lease);`
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ttt_lease_release(lease: *mut c_void) {
+    if lease.is_null() {
+        return;
+    }
+    if tsan::is_on() {
+        // SAFETY: the header's contract.
+        unsafe { Lease::with_raw(lease, announce_end) };
+    }
+    // SAFETY: the header's contract; the caller gives the lease up.
+    hidden(
+        #[inline(always)]
+        || unsafe { Lease::<u64>::from_raw(lease) }.tack(),
+    );
+}
+
+/// Says how many keys the lease was given, repeats included.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ttt_lease_len(lease: *const ttt_lease, count: *mut usize) -> ttt_status {
+    status_of(|| {
+        // SAFETY: the header's contract.
+        let (len, count) = unsafe { (look(lease, Lease::len)?, output(count)?) };
+        count.write(len);
+        Ok(())
+    })
+}
+
+/// Gives the place of the key that was given at `index`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ttt_lease_place(
+    lease: *const ttt_lease,
+    index: usize,
+    place: *mut u64,
+) -> ttt_status {
+    // SAFETY: the header's contract.
+    unsafe { ttt_lease_places(lease, index, 1, place) }
+}
+
+/// Gives the places of `count` keys, from the one that was given at `first`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ttt_lease_places(
+    lease: *const ttt_lease,
+    first: usize,
+    count: usize,
+    places: *mut u64,
+) -> ttt_status {
+    status_of(|| {
+        // SAFETY: the header's contract.
+        let places = unsafe { outputs(places, count) }?;
+        let copy = |lease: &Lease<u64>| {
+            if first > lease.len() || count > lease.len() - first {
+                return Err(TTT_OUT_OF_RANGE);
+            }
+            for (room, index) in places.iter_mut().zip(first..) {
+                room.write(*lease.place(index));
+            }
+            Ok(())
+        };
+        // SAFETY: the header's contract.
+        unsafe { look(lease, copy) }?
+    })
+}
+
+/// Makes another lease of the same buffers. It never waits, and works on retired ones.
+///
+/// `TTT_LIMIT` past `TTT_MAX_OWNERS`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ttt_lease_clone(
+    lease: *const ttt_lease,
+    clone: *mut *mut ttt_lease,
+) -> ttt_status {
+    status_of(|| {
+        // SAFETY: the header's contract.
+        let clone = unsafe { handle(clone) }?;
+        let copy = |lease: &Lease<u64>| hidden(|| with_owner_id(|| lease.clone().into_raw()));
+        // SAFETY: the header's contract.
+        *clone = unsafe { look(lease, copy) }??.cast();
+        Ok(())
+    })
+}
+
+/// Adds a tick on each of `keys`, or on none. They follow the keys that the lease has. It never
+/// waits, since a move that it waited for might be waiting for this lease. It fails as
+/// `ttt_table_try_lease` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ttt_lease_try_extend(
+    lease: *mut ttt_lease,
+    keys: *const ttt_key,
+    count: usize,
+    denied: *mut usize,
+) -> ttt_status {
+    status_of(|| {
+        // SAFETY: the header's contract.
+        let (keys, denied) = unsafe { (keys_at(keys, count)?, optional(denied)?) };
+        if lease.is_null() {
+            return Err(TTT_BAD_POINTER);
+        }
+        // SAFETY: the header's contract.
+        let extended = hidden(|| unsafe { Lease::<u64>::try_extend_raw(lease.cast(), keys) });
+        extended.map_err(|refusal| report(refusal, denied))?;
+        if tsan::is_on() {
+            // SAFETY: the header's contract.
+            unsafe { look(lease, announce_entry) }?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,5 @@
+#include "module.h"
+
+const struct module module = {
+    ttt_tick_for, ttt_tack, ttt_try_toe, ttt_release_toe, ttt_waiting_ticks, ttt_status_message,
+};
