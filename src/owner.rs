@@ -110,7 +110,10 @@ impl Local {
 }
 
 /// This thread's id in place in the word, or `NO_OWNER` if it has none and so owns no toe.
-#[inline]
+///
+/// Inlined, the search for the thread-local would be moved ahead of the caller's test. That search
+/// allocates, the first time, in a library that came by `dlopen`.
+#[inline(never)]
 pub(crate) fn current() -> u64 {
     LOCAL.with(|local| local.owner.get())
 }
@@ -157,7 +160,7 @@ impl Owner {
     /// Takes back a use that has no value any more, if `has_use` finds one under this thread's id.
     #[inline(always)]
     pub(crate) fn resume_if(has_use: impl FnOnce(u64) -> bool) -> Option<Self> {
-        let (bits, _this_thread) = (current(), PhantomData);
+        let (bits, _this_thread) = (LOCAL.with(|local| local.owner.get()), PhantomData);
         has_use(bits).then(|| Self { bits, _this_thread })
     }
 

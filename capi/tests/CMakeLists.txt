@@ -44,6 +44,7 @@ add_test(
 )
 
 add_executable(modules modules.c)
+target_compile_definitions(modules PRIVATE _GNU_SOURCE)
 target_include_directories(modules PRIVATE ../include)
 target_link_libraries(modules PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 foreach(name first second)

@@ -51,6 +51,41 @@ static void a_toe_in_one_module_excludes_and_then_wakes_the_other(void) {
     CHECK(gate.opaque == 0);
 }
 
+// Whether glibc has allocated the library's thread-locals for this thread.
+static bool has_thread_locals(void) {
+    Dl_info library;
+    // ISO C has no cast from a function pointer to an object pointer.
+    const union {
+        ttt_status (*call)(ttt_gate *);
+        void *address;
+    } inside = {first->tack};
+    CHECK(dladdr(inside.address, &library) != 0);
+    void *handle = dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+    void *block = NULL;
+    CHECK(handle != NULL && dlinfo(handle, RTLD_DI_TLS_DATA, (void *)&block) == 0 &&
+          dlclose(handle) == 0);
+    return block != NULL;
+}
+
+static void *wait_and_then_take_a_toe(void *unused) {
+    GIVES(TTT_TIMED_OUT, first->exclusive_for(&gate, 20 * MILLISECOND));
+    OK(first->tick_for(&gate, HANG));
+    OK(first->tack(&gate));
+    CHECK(!has_thread_locals());
+    OK(first->try_toe(&gate));
+    OK(first->release_toe(&gate));
+    CHECK(has_thread_locals());
+    return unused;
+}
+
+static void only_the_reentrant_toe_needs_thread_locals(void) {
+    OK(first->exclusive_for(&gate, 0));
+    const pthread_t other = start(wait_and_then_take_a_toe, NULL);
+    WAIT_UNTIL(waiting_ticks() == 1);
+    OK(first->release_exclusive(&gate));
+    join(other);
+}
+
 int main(int count, char **paths) {
     CHECK(count == 3);
     void *handles[2];
@@ -58,6 +93,7 @@ int main(int count, char **paths) {
     first = load(paths[1], &handles[0]);
     CHECK(first != second);
     RUN(a_toe_in_one_module_excludes_and_then_wakes_the_other);
+    RUN(only_the_reentrant_toe_needs_thread_locals);
 
     fputs("a toe outlasts the modules\n", stderr);
     OK(first->try_toe(&gate));
