@@ -17,6 +17,9 @@
 #include <ticktacktoe.hpp>
 #include <vector>
 
+extern "C" TTT_API void floor_enter(ttt_gate *word);
+extern "C" TTT_API void floor_leave(ttt_gate *word);
+
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -68,13 +71,26 @@ private:
     ttt::gate gate_;
 };
 
+// It excludes nobody: see floor.c.
+class Floor {
+public:
+    void lock() { floor_enter(&word_); }
+    void unlock() { floor_leave(&word_); }
+    void lock_shared() { floor_enter(&word_); }
+    void unlock_shared() { floor_leave(&word_); }
+
+private:
+    ttt_gate word_{};
+};
+
 struct Load {
     std::string name;
     unsigned threads;
     unsigned toe_percent;
     // Steps of work under each hold, and again between holds.
     unsigned work;
-    bool is_reentrant;
+    double (*run_ours)(const Load &);
+    // 0 for none.
     double target;
 };
 
@@ -197,7 +213,7 @@ double median(const std::array<Round, rounds> &times, Figure figure) {
 
 void print_row(const Load &load) {
     const std::array<double (*)(const Load &), columns> locks{
-        load.is_reentrant ? run_slice<ReentrantGate> : run_slice<ttt::gate>,
+        load.run_ours,
         run_slice<std::shared_mutex>,
         run_slice<PosixLock<false>>,
         run_slice<PosixLock<true>>,
@@ -215,18 +231,23 @@ void print_row(const Load &load) {
     };
     const double least =
         std::min({ratio(standard, gate), ratio(posix, gate), ratio(posix_for_writers, gate)});
-    std::printf("| %s | %.1f ns | %.2f | %.2f | %.2f | %.2f | %.1f%s |\n", load.name.c_str(),
+    std::printf("| %s | %.1f ns | %.2f | %.2f | %.2f | %.2f |", load.name.c_str(),
                 median(times, [](const Round &round) { return round[gate]; }),
                 ratio(standard, gate), ratio(posix, gate), ratio(posix_for_writers, gate),
-                ratio(standard, control), load.target, least < load.target ? ", missed" : "");
+                ratio(standard, control));
+    if (load.target > 0) {
+        std::printf(" %.1f%s", load.target, least < load.target ? ", missed" : "");
+    }
+    std::puts(" |");
     std::fflush(stdout);
 }
 
 std::vector<Load> loads() {
     std::vector<Load> all{
-        {"Uncontended tick", 1, 0, 0, false, 1.5},
-        {"Uncontended exclusive", 1, 100, 0, false, 1.5},
-        {"Uncontended reentrant toe", 1, 100, 0, true, 1.5},
+        {"Uncontended tick", 1, 0, 0, run_slice<ttt::gate>, 1.5},
+        {"Uncontended exclusive", 1, 100, 0, run_slice<ttt::gate>, 1.5},
+        {"Uncontended reentrant toe", 1, 100, 0, run_slice<ReentrantGate>, 1.5},
+        {"Uncontended floor, against a shared lock", 1, 0, 0, run_slice<Floor>, 0},
     };
     const unsigned cores = std::max(2U, std::thread::hardware_concurrency());
     for (const unsigned threads : {cores, 4 * cores}) {
@@ -235,7 +256,7 @@ std::vector<Load> loads() {
                 const std::string name = std::to_string(threads) + " threads, " +
                                          std::to_string(percent) + "% toes" +
                                          (work > 0 ? ", with work" : "");
-                all.push_back({name, threads, percent, work, false, 0.9});
+                all.push_back({name, threads, percent, work, run_slice<ttt::gate>, 0.9});
             }
         }
     }
