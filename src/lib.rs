@@ -53,7 +53,6 @@ mod refused;
 #[forbid(unsafe_code)]
 mod spread;
 #[cfg(any(feature = "relocatable", feature = "table"))]
-#[forbid(unsafe_code)]
 mod stripes;
 #[forbid(unsafe_code)]
 mod word;

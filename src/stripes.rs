@@ -28,4 +28,16 @@ impl Stripes {
             drop(stripe.0.lock());
         }
     }
+
+    /// Ends the sections of threads that a `fork` has left behind.
+    ///
+    /// # Safety
+    ///
+    /// The caller is the only thread, and is in no section.
+    pub(crate) unsafe fn break_open(&self) {
+        for stripe in &self.0 {
+            // SAFETY: the caller's promise. A stripe has no value to mend.
+            unsafe { stripe.0.break_open() };
+        }
+    }
 }

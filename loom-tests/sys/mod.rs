@@ -45,6 +45,19 @@ pub(crate) const SLOTS_PER_ROW: usize = 2;
 pub(crate) const BIAS_SAMPLE: u64 = 1;
 pub(crate) const BIAS_DEBT: std::ops::RangeInclusive<u64> = 1..=1;
 
+/// No model forks.
+macro_rules! after_fork {
+    ($mend:path) => {
+        const _: unsafe fn() = $mend;
+    };
+}
+pub(crate) use after_fork;
+
+/// Only the child of a `fork` tells threads apart by it.
+pub(crate) fn this_thread() -> usize {
+    0
+}
+
 /// Neither checker can model `membarrier`, so both of a biased gate's fences are real.
 pub(crate) fn has_membarrier() -> bool {
     false

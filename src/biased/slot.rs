@@ -59,6 +59,13 @@ impl Slot {
         }
     }
 
+    /// For the child of a `fork`, where every tack would otherwise look for toes that are gone.
+    pub(super) fn forget_watchers(&self) {
+        if self.watchers.load(Relaxed) != 0 {
+            self.watchers.store(0, Relaxed);
+        }
+    }
+
     /// Waits until the slot no longer names `id`. Returns false if `patience`, which has been
     /// started, runs out first.
     pub(super) fn wait_while_held(&self, id: u64, patience: Patience) -> bool {

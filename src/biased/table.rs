@@ -52,6 +52,27 @@ static RETURN_ROW: ExitHook = ExitHook::new(|| {
     });
 });
 
+sys::after_fork!(take_back_rows);
+
+/// Takes back the other threads' rows as if those had exited, and forgets the toes that watched slots.
+///
+/// # Safety
+///
+/// The caller is the only thread, and is in no call on a biased gate.
+unsafe fn take_back_rows() {
+    // Relaxed, throughout: there is no other thread.
+    let rows = &ROWS[..REACH.load(Relaxed) as usize];
+    if rows.is_empty() {
+        return;
+    }
+    (rows.iter().flat_map(|row| &row.0)).for_each(Slot::forget_watchers);
+    let own = LOAN.with(|loan| loan.row.get().map(|_| loan.index.get()));
+    for (word, lent) in LENT.iter().enumerate() {
+        let own = own.filter(|row| row / ROWS_PER_WORD == word);
+        lent.store(own.map_or(0, |row| 1 << (row % ROWS_PER_WORD)), Relaxed);
+    }
+}
+
 impl Loan {
     fn begin(&self) -> Option<&'static Row> {
         if !self.may_borrow.get() {

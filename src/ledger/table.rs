@@ -31,6 +31,28 @@ static TABLE: [Bucket; BUCKETS] = [const { Bucket::new() }; BUCKETS];
 /// Relaxed: only a statistic.
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
+sys::after_fork!(forget_waiting_threads);
+
+/// Removes the records of waiting threads, which nothing prunes, and frees the slots that were being
+/// filled or emptied. The holders' records stay, to say why a gate does not open.
+///
+/// # Safety
+///
+/// The caller is the only thread, and is in no call on a gate.
+unsafe fn forget_waiting_threads() {
+    for bucket in &TABLE {
+        for index in bucket.taken_slots() {
+            // Relaxed, throughout: there is no other thread.
+            let state = bucket.slots[index].state.load(Relaxed);
+            let kind = Kind::ALL[(state & KIND) as usize];
+            if state == 0 || matches!(kind, Kind::ThreadTick | Kind::ThreadToe) {
+                bucket.slots[index].state.store(0, Relaxed);
+                bucket.taken[index / GROUP].fetch_and(!(1 << (index % GROUP)), Relaxed);
+            }
+        }
+    }
+}
+
 /// How many holders and waiters have gone unrecorded in this process, because the table was full.
 #[must_use]
 pub fn dropped() -> u64 {

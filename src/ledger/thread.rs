@@ -4,6 +4,7 @@ use crate::sys::Ordering::Relaxed;
 use crate::sys::{self, AtomicU64};
 use core::cell::Cell;
 use core::fmt;
+use core::hash::{Hash, Hasher};
 
 /// How many words a tag takes in the table.
 pub(super) const WORDS: usize = 4;
@@ -18,7 +19,7 @@ const NAME_BYTES: usize = 16;
 /// let other = std::thread::spawn(ThreadTag::current).join().unwrap();
 /// assert_ne!(other, ThreadTag::current());
 /// ```
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Eq)]
 pub struct ThreadTag {
     number: u64,
     /// 0 if unknown.
@@ -27,17 +28,43 @@ pub struct ThreadTag {
     name: [u8; NAME_BYTES],
 }
 
+/// By number alone, since a thread that forks has a new id in the child.
+impl PartialEq for ThreadTag {
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+}
+
+impl Hash for ThreadTag {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.number.hash(state);
+    }
+}
+
+sys::thread_local! {
+    // It has no destructor, so it needs no registering and lasts to the thread's very end.
+    static CURRENT: Cell<Option<ThreadTag>> = const { Cell::new(None) };
+}
+
+/// Relaxed: the numbers need only differ.
+static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
+
+sys::after_fork!(learn_new_id);
+
+/// # Safety
+///
+/// None is needed. It is unsafe as every function for `after_fork` is.
+unsafe fn learn_new_id() {
+    if let Some(tag) = CURRENT.get() {
+        let os_id = ask_the_system(&mut [0; NAME_BYTES]);
+        CURRENT.set(Some(ThreadTag { os_id, ..tag }));
+    }
+}
+
 impl ThreadTag {
     /// The calling thread.
     #[must_use]
     pub fn current() -> Self {
-        // Relaxed: the numbers need only differ.
-        static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
-        sys::thread_local! {
-            // It has no destructor, so it needs no registering and lasts to the thread's very end.
-            static CURRENT: Cell<Option<ThreadTag>> = const { Cell::new(None) };
-        }
-
         CURRENT.get().unwrap_or_else(|| {
             let mut name = [0; NAME_BYTES];
             let os_id = ask_the_system(&mut name);

@@ -5,6 +5,7 @@
 
 mod line;
 mod node;
+mod roster;
 pub(crate) mod table;
 
 pub(crate) use node::Node;
@@ -38,15 +39,19 @@ impl Queue {
     ///
     /// None of the queue's nodes is passed to it again.
     pub(crate) unsafe fn abandon_nodes(&mut self) {
-        self.0.line = Default::default();
+        while let Some(node) = self.0.line.any_node() {
+            self.0.remove(node);
+        }
     }
 
+    /// Each visit asks this first, since a `fork` may have taken the node out of its line.
+    ///
     /// # Safety
     ///
     /// `node` is used with this address only.
     pub(crate) unsafe fn stage(&self, node: &Node) -> Stage {
         // SAFETY: the lock is held, and is the node's by the caller's promise.
-        unsafe { NodeRef::new(node) }.get(|fields| fields.stage)
+        self.0.stage(unsafe { NodeRef::new(node) })
     }
 
     /// Puts `node` to sleep, until `waker` is woken or, with none, its parker is notified. Returns
@@ -71,7 +76,7 @@ impl Queue {
         if !may_reserve && node.get(|fields| fields.stage.was_woken()) {
             self.0.line.remove(node);
         }
-        self.0.line.sleep(node);
+        self.0.sleep(node, waker.is_some());
         node.edit(|fields| core::mem::replace(&mut fields.waker, waker))
     }
 
@@ -83,7 +88,7 @@ impl Queue {
     pub(crate) unsafe fn remove(&mut self, node: &Node) -> Option<Waker> {
         // SAFETY: the lock is held, and is the node's by the caller's promise.
         let node = unsafe { NodeRef::new(node) };
-        self.0.line.remove(node);
+        self.0.remove(node);
         node.edit(|fields| fields.waker.take())
     }
 

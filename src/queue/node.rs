@@ -10,6 +10,7 @@
 //!    caller.
 
 use super::line::Line;
+use super::roster::Listing;
 use crate::mode::Mode;
 use crate::sys::{Parker, UnsafeCell};
 use crate::word::Stage;
@@ -39,6 +40,7 @@ pub(super) struct Fields {
     pub(super) waker: Option<Waker>,
     /// The line has no memory of its own, so one of its nodes hosts it.
     pub(super) hosted: Option<Hosted>,
+    pub(super) listing: Listing,
     previous: Option<NodeRef>,
     next: Option<NodeRef>,
 }
@@ -59,6 +61,7 @@ impl Node {
                 ticket: 0,
                 waker: None,
                 hosted: None,
+                listing: Listing::default(),
                 previous: None,
                 next: None,
             }),

@@ -7,22 +7,65 @@
 
 use super::line::Line;
 use super::node::{Hosted, NodeRef};
+use super::roster::Roster;
 use crate::spread::{FACTOR, spread};
 use crate::sys::{self, Lock, LockGuard};
+use crate::word::Stage;
 
 /// Aligned so that two buckets never share a cache line.
 #[repr(align(64))]
-struct Bucket(Lock<Option<NodeRef>>);
+struct Bucket(Lock<Contents>);
+
+struct Contents {
+    root: Option<NodeRef>,
+    roster: Roster,
+}
+
+impl Bucket {
+    const fn new() -> Self {
+        let (root, roster) = (None, Roster::new());
+        Self(Lock::new(Contents { root, roster }))
+    }
+}
 
 sys::global! {
-    static TABLE: [Bucket; sys::BUCKETS] = [const { Bucket(Lock::new(None)) }; sys::BUCKETS];
+    static TABLE: [Bucket; sys::BUCKETS] = [const { Bucket::new() }; sys::BUCKETS];
+}
+
+sys::after_fork!(keep_own_tasks);
+
+/// Empties and unlocks every bucket, and queues this thread's tasks again in their order.
+///
+/// # Safety
+///
+/// The caller is the only thread, and holds no bucket.
+unsafe fn keep_own_tasks() {
+    for Bucket(lock) in TABLE.iter() {
+        // SAFETY: the caller's promise. A bucket that was locked is emptied below.
+        if unsafe { !lock.break_open() && lock.peek().root.is_none() } {
+            continue;
+        }
+        let mut contents = lock.lock();
+        contents.root = None;
+        let tasks = contents.roster.begin_era();
+        drop(contents);
+        for (node, address) in tasks {
+            let mut locked = LockedLine::new(address);
+            let was_woken = node.get(|it| matches!(it.stage, Stage::Woken | Stage::Recalled));
+            locked.stage(node);
+            locked.sleep(node, true);
+            if was_woken {
+                locked.line.mark_woken(node);
+            }
+        }
+    }
 }
 
 /// A place for a subtree: one side of a host, or with `None` the root.
 type Link = Option<(NodeRef, usize)>;
 
 /// The locked tree of one bucket.
-struct Tree(LockGuard<'static, Option<NodeRef>>);
+struct Tree(LockGuard<'static, Contents>);
 
 fn hosted<R>(host: NodeRef, edit: impl FnOnce(&mut Hosted) -> R) -> R {
     host.edit(|fields| edit(fields.hosted.as_mut().expect("a tree has only hosts")))
@@ -30,13 +73,15 @@ fn hosted<R>(host: NodeRef, edit: impl FnOnce(&mut Hosted) -> R) -> R {
 
 impl Tree {
     fn get(&self, link: Link) -> Option<NodeRef> {
-        link.map_or(*self.0, |(host, side)| hosted(host, |h| h.children[side]))
+        link.map_or(self.0.root, |(host, side)| {
+            hosted(host, |h| h.children[side])
+        })
     }
 
     fn set(&mut self, link: Link, subtree: Option<NodeRef>) {
         match link {
             Some((host, side)) => hosted(host, |h| h.children[side] = subtree),
-            None => *self.0 = subtree,
+            None => self.0.root = subtree,
         }
     }
 
@@ -81,6 +126,23 @@ impl LockedLine {
             tree,
         }
     }
+
+    /// The node's stage, which is `Arriving` again if a `fork` has taken it out of the line.
+    pub(super) fn stage(&self, node: NodeRef) -> Stage {
+        self.tree.0.roster.stage(node)
+    }
+
+    /// [`Line::sleep`], with the roster kept up to date.
+    pub(super) fn sleep(&mut self, node: NodeRef, has_waker: bool) {
+        self.line.sleep(node);
+        self.tree.0.roster.add(node, self.address, has_waker);
+    }
+
+    /// [`Line::remove`], with the roster kept up to date.
+    pub(super) fn remove(&mut self, node: NodeRef) {
+        self.line.remove(node);
+        self.tree.0.roster.remove(node);
+    }
 }
 
 impl Drop for LockedLine {
@@ -120,5 +182,6 @@ fn take_leaf(children: &mut [Option<NodeRef>; 2]) -> Option<NodeRef> {
 #[cfg(test)]
 #[allow(dead_code, reason = "the models check it after every execution")]
 pub(crate) fn is_empty() -> bool {
-    TABLE.iter().all(|bucket| bucket.0.lock().is_none())
+    let mut buckets = TABLE.iter().map(|bucket| bucket.0.lock());
+    buckets.all(|contents| contents.root.is_none() && contents.roster.is_empty())
 }

@@ -22,6 +22,18 @@ sys::global! {
     static CONFIRMING: Stripes = Stripes::new();
 }
 
+sys::after_fork!(unlock_stripes);
+
+/// A set that was confirming has entered all its members, and stays in them.
+///
+/// # Safety
+///
+/// The caller is the only thread, and holds no stripe.
+unsafe fn unlock_stripes() {
+    // SAFETY: the caller's promise.
+    unsafe { CONFIRMING.break_open() }
+}
+
 sys::thread_local! {
     /// Its address picks a thread's stripe, which then stays in that thread's cache.
     static THIS_THREAD: u8 = const { 0 };

@@ -45,6 +45,28 @@ impl<T> Lock<T> {
         self.value.get_mut()
     }
 
+    /// Unlocks it for a holder that has vanished, and says whether there was one. It writes nothing
+    /// otherwise, since a child pays for each page that it writes.
+    ///
+    /// # Safety
+    ///
+    /// The caller is the only thread and has no guard. If this returns true, it mends the value
+    /// before anything relies on that.
+    pub(crate) unsafe fn break_open(&self) -> bool {
+        // Relaxed: there is no other thread.
+        self.state.load(Relaxed) != UNLOCKED && self.state.swap(UNLOCKED, Relaxed) != UNLOCKED
+    }
+
+    /// The value, with no write to the lock.
+    ///
+    /// # Safety
+    ///
+    /// Nobody takes or holds the lock while the reference lives.
+    pub(crate) unsafe fn peek(&self) -> &T {
+        // SAFETY: the caller's promise.
+        unsafe { &*self.value.get() }
+    }
+
     #[inline]
     fn try_lock(&self) -> bool {
         // Acquire: pairs with the Release swap that unlocks.

@@ -70,8 +70,10 @@ pub(crate) fn heavy_fence() {
     // For the light fences that have not seen the decision yet, too.
     fence(SeqCst);
     if has_membarrier() {
+        // Linux passes the registration on to the child of a `fork`, but gVisor does not. Registering
+        // again ends with a barrier of its own.
         assert!(
-            kernel::barrier(),
+            kernel::barrier() || kernel::register(),
             "membarrier was refused after BiasedGate began to rely on it: is there a new seccomp filter?"
         );
     }

@@ -8,6 +8,8 @@ pub(crate) use portable_atomic::AtomicU64;
 #[cfg(feature = "std")]
 mod errno;
 #[cfg(feature = "std")]
+mod fork;
+#[cfg(feature = "std")]
 mod futex;
 #[cfg(feature = "std")]
 mod hosted;
@@ -25,6 +27,7 @@ mod thread_exit;
 #[cfg(feature = "std")]
 pub(crate) use {
     errno::KeptErrno,
+    fork::{after_fork, this_thread},
     hosted::*,
     lock::{Lock, LockGuard},
     parker::Parker,

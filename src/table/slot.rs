@@ -19,6 +19,18 @@ sys::global! {
     static PLACES: Stripes = Stripes::new();
 }
 
+sys::after_fork!(unlock_stripes);
+
+/// A place that was being written stays behind its word, which that thread had closed.
+///
+/// # Safety
+///
+/// The caller is the only thread, and holds no stripe.
+unsafe fn unlock_stripes() {
+    // SAFETY: the caller's promise.
+    unsafe { PLACES.break_open() }
+}
+
 pub(super) struct Slot<T> {
     pub(super) gate: Gate,
     /// Relaxed: the word orders it.
