@@ -1,6 +1,6 @@
 # Sets `archive` to the static library that the target ticktacktoe_cargo builds.
 
-find_program(TICKTACKTOE_CARGO cargo HINTS ENV CARGO_HOME $ENV{HOME}/.cargo PATH_SUFFIXES bin)
+find_program(TICKTACKTOE_CARGO cargo PATHS ENV CARGO_HOME $ENV{HOME}/.cargo PATH_SUFFIXES bin)
 if(NOT TICKTACKTOE_CARGO)
     message(FATAL_ERROR "ticktacktoe needs cargo, from Rust 1.85 or later: see https://rustup.rs")
 endif()

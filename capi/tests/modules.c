@@ -68,10 +68,12 @@ static bool has_thread_locals(void) {
 }
 
 static void *wait_and_then_take_a_toe(void *unused) {
+    // On AArch64, glibc may find room for them in every thread as it loads the library.
+    const bool had_them = has_thread_locals();
     GIVES(TTT_TIMED_OUT, first->exclusive_for(&gate, 20 * MILLISECOND));
     OK(first->tick_for(&gate, HANG));
     OK(first->tack(&gate));
-    CHECK(!has_thread_locals());
+    CHECK(has_thread_locals() == had_them);
     OK(first->try_toe(&gate));
     OK(first->release_toe(&gate));
     CHECK(has_thread_locals());

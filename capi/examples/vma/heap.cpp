@@ -3,6 +3,8 @@
 #include "stream.hpp"
 
 #include <random>
+#include <utility>
+#include <vector>
 
 namespace {
 
@@ -14,6 +16,9 @@ constexpr std::uint32_t least_words = 1 << 10;
 constexpr std::uint32_t most_words = 1 << 15;
 
 constexpr VkDeviceSize word_size = sizeof(std::uint32_t);
+
+// What VMA has freed of the control's heap. Its callback has no argument for this.
+std::vector<VkDeviceMemory> kept_blocks;
 
 std::uint32_t pattern(std::uint32_t seed, std::uint32_t index) {
     return (seed * 0x9E3779B1U) + (index * 0x85EBCA6BU);
@@ -56,15 +61,20 @@ Heap::~Heap() {
     vmaDestroyBuffer(allocator, readback_.handle, readback_.allocation);
     vmaDestroyPool(allocator, pool);
     vmaDestroyAllocator(allocator);
+    for (VkDeviceMemory block : std::exchange(kept_blocks, {})) {
+        vkFreeMemory(device.handle, block, nullptr);
+    }
 }
 
 void Heap::create_allocator() {
     VmaVulkanFunctions functions{.vkGetInstanceProcAddr = vkGetInstanceProcAddr,
                                  .vkGetDeviceProcAddr = vkGetDeviceProcAddr};
     if (recipe == Recipe::none) {
-        // The control's kernels use stale addresses. Leaking its blocks turns a crash into wrong
+        // The control's kernels use stale addresses. Keeping its blocks turns a crash into wrong
         // bytes.
-        functions.vkFreeMemory = [](VkDevice, VkDeviceMemory, const VkAllocationCallbacks *) {};
+        functions.vkFreeMemory = [](VkDevice, VkDeviceMemory block, const VkAllocationCallbacks *) {
+            kept_blocks.push_back(block);
+        };
     }
     const VmaAllocatorCreateInfo about{.flags = VMA_ALLOCATOR_CREATE_BUFFER_DEVICE_ADDRESS_BIT,
                                        .physicalDevice = device.physical,

@@ -106,7 +106,7 @@ int main(int count, char **arguments) {
             run_round(device, totals);
         }
     }
-    // One round nearly always shows it, and each leaks its memory.
+    // One round nearly always shows it.
     Totals control{"Control: no gate", Recipe::none};
     while (control.wrong_words == 0 && control.rounds < 10) {
         run_round(device, control);
