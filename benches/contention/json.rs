@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::load::{Load, SLICE};
+use crate::load::Load;
 use crate::machine::Machine;
 use crate::options::Options;
 use crate::outcome::{Outcome, Series, Standing, Verdict, standings};
+use crate::race::SLICE;
 use crate::rows::Target;
 
 pub fn render(machine: &Machine, options: &Options, outcomes: &[Outcome]) -> String {
@@ -45,6 +46,7 @@ fn comparison(verdict: Verdict) -> Value {
             Target::None => Value::Null,
             Target::RatioAtLeast(least) => json!({ "ratio_at_least": rounded(least) }),
             Target::FigureUnder(limit) => json!({ "figure_under": limit }),
+            Target::Within { times, plus } => json!({ "within_times": times, "plus": plus }),
         },
         "met": verdict.is_met(),
     })
@@ -52,11 +54,19 @@ fn comparison(verdict: Verdict) -> Value {
 
 fn lock(load: Load, series: &Series) -> Value {
     let shares = || Value::from_iter(series.shares().into_iter().map(rounded));
+    let flood_rate = || rounded(series.median_of(|sample| sample.flood_rate));
     json!({
         "name": series.entrant.name,
-        "median": rounded(series.figure()),
+        "figure": rounded(series.figure()),
+        "median": rounded(series.median_of(|sample| sample.figure)),
         "rounds": Value::from_iter(series.samples.iter().map(|sample| rounded(sample.figure))),
-        "pooled_p99": series.pooled_p99().map(rounded),
+        "pooled_p50": series.wait(500).map(rounded),
+        "pooled_p99": series.wait(990).map(rounded),
+        "pooled_p999": series.wait(999).map(rounded),
+        "longest_wait": series.wait(1000).map(rounded),
+        "lock_part_p99": series.lock_part_p99().map(rounded),
+        "flood_rate": matches!(load, Load::Flood(_)).then(flood_rate),
+        "cores_used": series.cores_used().map(rounded),
         "shares": matches!(load, Load::Mix(_)).then(shares),
     })
 }

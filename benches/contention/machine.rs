@@ -29,11 +29,12 @@ impl fmt::Display for Machine {
     }
 }
 
-/// Moves the calling thread to the `index`th core, counting round, and leaves it free to move again.
+/// Moves the calling thread to the `index`th core, counting round, and pins it there or leaves it
+/// free to move again.
 ///
 /// New threads often start on one core and stay there for much of a slice, where they hardly contend.
 #[cfg(target_os = "linux")]
-pub fn spread(index: usize) {
+pub fn move_to(index: usize, is_pinned: bool) {
     let size = size_of::<libc::cpu_set_t>();
     // SAFETY: all-zero bytes are an empty `cpu_set_t`, each call gets a set of `size` bytes, and
     // every core's number is below `CPU_SETSIZE`.
@@ -44,13 +45,33 @@ pub fn spread(index: usize) {
         if let Some(core) = cores.cycle().nth(index) {
             libc::CPU_SET(core, &mut one);
             libc::sched_setaffinity(0, size, &one);
-            libc::sched_setaffinity(0, size, &allowed);
+            if !is_pinned {
+                libc::sched_setaffinity(0, size, &allowed);
+            }
         }
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn spread(_index: usize) {}
+pub fn move_to(_index: usize, _is_pinned: bool) {}
+
+/// Has the calling thread's sleeps end on time. Linux would add up to 50 µs, which hides short waits.
+pub fn wake_punctually() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: this option takes one number, of nanoseconds.
+    unsafe {
+        libc::prctl(libc::PR_SET_TIMERSLACK, 1 as libc::c_ulong);
+    }
+}
+
+/// Runs `body`, and also gives the processor time that it took, where the system tells.
+pub fn with_cpu_time<R>(body: impl FnOnce() -> R) -> (R, Option<Duration>) {
+    let (before, result, after) = (thread_cpu_time(), body(), thread_cpu_time());
+    (
+        result,
+        after.zip(before).map(|(after, before)| after - before),
+    )
+}
 
 /// The processor time that the calling thread has used, where the system tells.
 #[cfg(unix)]

@@ -5,16 +5,21 @@
 //! slice, in an order that rotates, and a ratio is the median over the rounds of two figures from
 //! the same round. One peer enters twice, as a control: its ratio to itself shows the noise.
 
+mod adapters;
 mod chart;
+mod folly;
 mod json;
 mod load;
 #[path = "../locks/mod.rs"]
 mod locks;
 mod machine;
+mod mix;
 mod options;
 mod outcome;
+mod race;
 mod rows;
 mod table;
+mod waits;
 mod work;
 
 use std::error::Error;
@@ -46,6 +51,9 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     if options.help {
         print!("{USAGE}");
         return Ok(());
+    }
+    if let Some(library) = &options.folly {
+        folly::load(library)?;
     }
     let machine = Machine::detect();
     let rows = options.select(rows::all(machine.cores))?;

@@ -11,6 +11,7 @@ Usage: cargo bench --bench contention [--features biased] -- [ROW]... [OPTION]..
   ROW           measure only rows whose names contain one of these; `*` stands for any text
   --locks A,B   measure only locks whose names contain one of these, in any case
   --rounds N    slices for each lock in each row [default: 15]
+  --folly FILE  add folly's SharedMutex, from the library that scripts/folly builds
   --verbose     print every lock's own figure under each row
   --list        print the rows and their locks, and measure nothing
   --out FOLDER  where contention.json and contention.svg go [default: target/tmp/contention]
@@ -24,6 +25,7 @@ pub struct Options {
     pub list: bool,
     pub help: bool,
     pub out: PathBuf,
+    pub folly: Option<PathBuf>,
 }
 
 impl Options {
@@ -37,6 +39,7 @@ impl Options {
             list: false,
             help: false,
             out: Path::new(env!("CARGO_TARGET_TMPDIR")).join("contention"),
+            folly: None,
         };
         let mut arguments = arguments.into_iter().filter(|text| text != "--bench");
         while let Some(argument) = arguments.next() {
@@ -48,6 +51,7 @@ impl Options {
                     options.rounds = count.ok_or("--rounds needs a whole number above 0")?;
                 }
                 "--out" => options.out = value()?.into(),
+                "--folly" => options.folly = Some(value()?.into()),
                 "--verbose" | "-v" => options.verbose = true,
                 "--list" => options.list = true,
                 "--help" | "-h" => options.help = true,

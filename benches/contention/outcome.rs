@@ -1,26 +1,48 @@
 //! Measures a row in paired rounds, and draws ratios and verdicts from the samples.
 
 use std::thread;
+use std::time::Duration;
 
-use crate::load::{Load, Sample, p99};
+use crate::load::{Load, Sample, percentile};
 use crate::rows::{Comparison, Entrant, GATE, Kind, MIX, Rivals, Row, Target, WORD_SIZED};
 
 /// One lock's samples in one row, by round.
 pub struct Series {
     pub entrant: Entrant,
     pub samples: Vec<Sample>,
+    /// The percentile of its waits that is its figure, if one is.
+    permille: Option<usize>,
 }
 
 impl Series {
+    /// For waits it is a percentile of all rounds together, since a median of the rounds would hide
+    /// a stall that comes in fewer than half of them.
     pub fn figure(&self) -> f64 {
-        median(self.samples.iter().map(|sample| sample.figure))
+        let pooled = self.permille.and_then(|permille| self.wait(permille));
+        pooled.unwrap_or_else(|| self.median_of(|sample| sample.figure))
     }
 
-    /// The 99th percentile of all rounds' waits together, in a flood. A slice in which the probe
-    /// seldom got in has too few for one of its own, and gives its longest wait.
-    pub fn pooled_p99(&self) -> Option<f64> {
-        let waits = self.samples.iter().flat_map(|sample| &sample.waits);
-        p99(&mut waits.copied().collect::<Vec<_>>())
+    pub fn median_of(&self, part: impl Fn(&Sample) -> f64) -> f64 {
+        median(self.samples.iter().map(part))
+    }
+
+    fn pooled(&self, part: fn(&Sample) -> &[Duration], permille: usize) -> Option<f64> {
+        let waits = self.samples.iter().flat_map(part);
+        percentile(&mut Vec::from_iter(waits.copied()), permille)
+    }
+
+    /// A percentile of all rounds' waits, in thousandths.
+    pub fn wait(&self, permille: usize) -> Option<f64> {
+        self.pooled(|sample| &sample.waits, permille)
+    }
+
+    pub fn lock_part_p99(&self) -> Option<f64> {
+        self.pooled(|sample| &sample.lock_parts, 990)
+    }
+
+    pub fn cores_used(&self) -> Option<f64> {
+        self.samples[0].cores_used?;
+        Some(self.median_of(|sample| sample.cores_used.unwrap_or_default()))
     }
 
     /// Each thread's share of the operations, as a multiple of an equal share, from least to most.
@@ -56,6 +78,9 @@ impl Verdict<'_> {
             Target::None => None,
             Target::RatioAtLeast(least) => Some(self.ratio >= least),
             Target::FigureUnder(limit) => Some(self.subject.figure() < limit),
+            Target::Within { times, plus } => {
+                Some(self.subject.figure() <= times * self.rival.figure() + plus)
+            }
         }
     }
 }
@@ -74,6 +99,7 @@ impl Outcome {
         let unmeasured = |entrant| Series {
             entrant,
             samples: Vec::new(),
+            permille: load.permille(),
         };
         let mut series: Vec<_> = row.entrants.into_iter().map(unmeasured).collect();
         if let Load::LongWait(_) = load {
@@ -109,8 +135,11 @@ impl Outcome {
         self.series.iter().find(|one| one.entrant.name == name)
     }
 
-    /// The median of the ratios of figures from the same round.
+    /// The median of the ratios of figures from the same round, or for waits the ratio of the figures.
     pub fn ratio(&self, ours: &Series, theirs: &Series) -> f64 {
+        if self.load.permille().is_some() {
+            return self.load.ratio(ours.figure(), theirs.figure());
+        }
         let pairs = ours.samples.iter().zip(&theirs.samples);
         median(pairs.map(|(ours, theirs)| self.load.ratio(ours.figure, theirs.figure)))
     }
@@ -175,7 +204,9 @@ pub fn standings(outcomes: &[Outcome]) -> Vec<Standing> {
     let entrants = mixes().take(1).flat_map(|row| &row.series);
     entrants
         .map(|one| &one.entrant)
-        .filter(|one| one.name == GATE || matches!(one.kind, Kind::Mutex | Kind::RwLock))
+        .filter(|one| {
+            one.name == GATE || matches!(one.kind, Kind::Mutex | Kind::RwLock | Kind::Folly)
+        })
         .filter_map(standing)
         .collect()
 }

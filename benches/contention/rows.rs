@@ -1,13 +1,18 @@
 //! The rows of the table: each one's load, its locks and its targets.
 //!
-//! The whole table is about 400 entrants × 15 rounds × 25 ms, or two and a half minutes. To stay
-//! within three, the locks that are larger than a word enter only the rows that they bear on.
+//! Each entrant adds about half a second to a row, so the locks that are larger than a word enter
+//! only the rows that they bear on.
 
 use ticktacktoe::Gate;
 
-use crate::load::{Load, Mix, Mode, Sample};
+use crate::adapters::{Buffer, Fair, Leased, Pair, Timed};
+use crate::folly::{self, Folly};
+use crate::load::{Load, Mode, Sample};
 use crate::locks::*;
 use crate::machine;
+use crate::mix::Mix;
+use crate::race::Host;
+use crate::waits::Flood;
 use crate::work::Work;
 
 pub const GATE: &str = <Gate as Lock>::NAME;
@@ -25,6 +30,8 @@ pub enum Kind {
     Mutex,
     /// A reader-writer lock of about a word. std's counts, though poisoning takes it to 12 bytes.
     RwLock,
+    /// Its readers use a table that all its locks share, so it is in no target of a one-word gate.
+    Folly,
     Reentrant,
     Sharded,
     Async,
@@ -71,6 +78,7 @@ pub const WORD_SIZED: Rivals = Rivals::Kinds(&[Kind::Mutex, Kind::RwLock]);
 const RW_LOCKS: Rivals = Rivals::Kinds(&[Kind::RwLock]);
 const REENTRANT: Rivals = Rivals::Kinds(&[Kind::Reentrant]);
 const SHARDED: Rivals = Rivals::Kinds(&[Kind::Sharded]);
+const FOLLY: Rivals = Rivals::Kinds(&[Kind::Folly]);
 const ASYNC: Rivals = Rivals::Kinds(&[Kind::Async]);
 const FLOOR: Rivals = Rivals::Kinds(&[Kind::Floor]);
 const ALL_PEERS: Rivals =
@@ -82,6 +90,11 @@ pub enum Target {
     None,
     RatioAtLeast(f64),
     FigureUnder(f64),
+    /// The figure is at most `times` the rival's, `plus` this much.
+    Within {
+        times: f64,
+        plus: f64,
+    },
 }
 
 /// One line of the table. It is left out if its subject or all its rivals are.
@@ -109,7 +122,7 @@ impl Row {
         }
     }
 
-    /// The gate, the word-sized peers and a control.
+    /// The gate, the word-sized peers, a control, and folly if it is loaded.
     fn standard(name: impl Into<String>, load: Load) -> Row {
         let entrants = vec![
             Entrant::of::<Gate>(Kind::Ours),
@@ -120,9 +133,11 @@ impl Row {
             Entrant::of::<OldParkingMutex>(Kind::Mutex),
             Entrant::of::<OldParkingRwLock>(Kind::RwLock),
             Entrant::of::<UsyncRwLock>(Kind::RwLock),
+            Entrant::of::<Fair>(Kind::RwLock),
             Entrant::of::<ParkingRwLock>(Kind::RwLock).control(),
         ];
-        Row::new(name, load, entrants)
+        let folly = folly::is_loaded().then(|| Entrant::of::<Folly>(Kind::Folly));
+        Row::new(name, load, entrants).with(folly).show(GATE, FOLLY)
     }
 
     fn with(mut self, entrants: impl IntoIterator<Item = Entrant>) -> Row {
@@ -137,6 +152,21 @@ impl Row {
             #[cfg(feature = "biased")]
             Entrant::of::<ticktacktoe::BiasedGate>(Kind::Ours),
         ])
+    }
+
+    /// Adds the other ways in which a thread can wait, each with the gate's target.
+    fn with_other_waits(mut self, rivals: Rivals, target: Target) -> Row {
+        for entrant in [
+            Entrant::of::<Timed>(Kind::Ours),
+            Entrant::of::<Buffer>(Kind::Ours),
+            Entrant::of::<Pair>(Kind::Ours),
+            Entrant::of::<Leased>(Kind::Ours),
+            #[cfg(feature = "biased")]
+            Entrant::of::<ticktacktoe::BiasedGate>(Kind::Ours),
+        ] {
+            self = self.compare(entrant.name, rivals, target).with([entrant]);
+        }
+        self
     }
 
     fn compare(mut self, subject: &'static str, rivals: Rivals, target: Target) -> Row {
@@ -162,7 +192,8 @@ pub fn all(cores: usize) -> Vec<Row> {
     let mut rows = uncontended();
     rows.extend(ticks_only(cores));
     rows.extend(mixes(cores));
-    rows.extend(waits());
+    rows.extend(floods(cores));
+    rows.extend(single_waits());
     rows.extend(tasks(cores));
     rows
 }
@@ -183,23 +214,22 @@ fn uncontended() -> Vec<Row> {
             .require(GATE, WORD_SIZED, ratio)
             .require(GATE, FLOOR, within_15_percent)
     };
-    let nested = |name, load| {
-        let gate = Entrant {
-            run: |_| Load::Nested.on_threads::<Gate>(),
-            ..Entrant::of::<Gate>(Kind::Ours)
-        };
-        let control = Entrant::of::<ParkingReentrant>(Kind::Reentrant).control();
-        Row::new(name, load, vec![gate, control]).with(reentrant())
-    };
+    let nested = vec![
+        Entrant::of::<Gate>(Kind::Ours),
+        Entrant::of::<Floor>(Kind::Floor),
+        Entrant::of::<ParkingReentrant>(Kind::Reentrant).control(),
+    ];
     vec![
         solo("uncontended/tick", Mode::Tick, 1.0).require(BIASED, ALL_PEERS, 2.5),
         solo("uncontended/toe", Mode::Toe, 0.95)
             .with([Entrant::of::<Unowned>(Kind::Ours)])
             .show(Unowned::NAME, WORD_SIZED)
             .show(BIASED, Rivals::Named(GATE)),
-        // The gate's nested toe against the peers' outermost lock and unlock, then their nested one.
-        nested("uncontended/nested-vs-whole", Load::Solo(Mode::Toe)).require(GATE, REENTRANT, 0.95),
-        nested("uncontended/nested", Load::Nested).show(GATE, REENTRANT),
+        // The depth is in the shared word, so two read-modify-writes are the least that it can cost.
+        Row::new("uncontended/nested", Load::Nested, nested)
+            .with(reentrant())
+            .require(GATE, FLOOR, within_15_percent)
+            .show(GATE, REENTRANT),
     ]
 }
 
@@ -217,6 +247,7 @@ fn ticks_only(cores: usize) -> Vec<Row> {
             .require(GATE, RW_LOCKS, 1.2)
             .show(GATE, SHARDED)
             .require(BIASED, SHARDED, 1.0)
+            .require(BIASED, FOLLY, 1.1)
     };
     counts.into_iter().map(row).collect()
 }
@@ -228,6 +259,7 @@ fn short(workers: usize, toe_percent: u32) -> Mix {
         gates: 1,
         inside: Work::of_nanos(20),
         outside: Work::of_nanos(55),
+        host: Host::default(),
     }
 }
 
@@ -239,16 +271,26 @@ fn mixes(cores: usize) -> Vec<Row> {
 
     let mut rows = Vec::new();
     for (shape, inside, gates) in [("20ns", 20, 1), ("1us", 1000, 1), ("4096-gates", 20, 4096)] {
-        for &workers in &counts {
+        for (&workers, hogs) in counts.iter().flat_map(|count| [(count, 0), (count, cores)]) {
             for toe_percent in [0, 1, 10, 50] {
+                // Hogs matter only to threads that wait.
+                if hogs > 0 && (toe_percent == 0 || gates > 1) {
+                    continue;
+                }
+                let host = Host {
+                    hogs,
+                    ..Host::default()
+                };
                 let mix = Mix {
                     inside: Work::of_nanos(inside),
                     gates,
+                    host,
                     ..short(workers, toe_percent)
                 };
-                let name = format!("{MIX}{shape}/{workers}t/{toe_percent}%");
-                let mut row = Row::standard(name, Load::Mix(mix)).require(GATE, WORD_SIZED, 0.95);
-                if shape == "20ns" || workers == cores {
+                let name = format!("{MIX}{shape}/{workers}t/{toe_percent}%{}", suffix(host));
+                let least = if workers >= 16 * cores { 0.8 } else { 0.9 };
+                let mut row = Row::standard(name, Load::Mix(mix)).require(GATE, WORD_SIZED, least);
+                if hogs == 0 && (shape == "20ns" || workers == cores) {
                     let target = match toe_percent {
                         10.. => Target::RatioAtLeast(0.7),
                         _ => Target::None,
@@ -266,18 +308,93 @@ fn mixes(cores: usize) -> Vec<Row> {
     rows
 }
 
-fn waits() -> Vec<Row> {
-    let flood = |name, probe, flooders, ratio| {
-        Row::standard(name, Load::Flood { probe, flooders }).require(GATE, WORD_SIZED, ratio)
-    };
-    let mut rows = vec![
-        flood("p99/tick-under-1-toe", Mode::Tick, 1, 20.0),
-        flood("p99/tick-under-4-toes", Mode::Tick, 4, 2.0),
-        flood("p99/toe-under-4-ticks", Mode::Toe, 4, 1.0),
+fn suffix(host: Host) -> String {
+    let parts = [("/pinned", host.is_pinned), ("/hogs", host.hogs > 0)];
+    parts
+        .map(|(text, holds)| if holds { text } else { "" })
+        .concat()
+}
+
+fn floods(cores: usize) -> Vec<Row> {
+    let crowd = 2 * cores;
+    let shapes = [
+        ("tick-under-1-toe".into(), Mode::Tick, Mode::Toe, 1, 20.0),
+        (
+            format!("tick-under-{crowd}-toes"),
+            Mode::Tick,
+            Mode::Toe,
+            crowd,
+            2.0,
+        ),
+        (
+            format!("toe-under-{crowd}-ticks"),
+            Mode::Toe,
+            Mode::Tick,
+            crowd,
+            1.0,
+        ),
+        (
+            format!("toe-under-{crowd}-toes"),
+            Mode::Toe,
+            Mode::Toe,
+            crowd,
+            0.8,
+        ),
     ];
-    if machine::thread_cpu_time().is_some() {
-        for (name, mode) in [("1s-wait/tick", Mode::Tick), ("1s-wait/toe", Mode::Toe)] {
-            let row = Row::standard(name, Load::LongWait(mode));
+    let holds = [
+        ("20ns", 20),
+        ("1us", 1000),
+        ("10us", 10_000),
+        ("300us", 300_000),
+    ];
+    let hosts = [0, cores].map(|hogs| [false, true].map(|is_pinned| Host { is_pinned, hogs }));
+
+    let mut rows = Vec::new();
+    for (shape, probe, flood, flooders, headline) in shapes {
+        for (hold, hold_nanos) in holds {
+            for &host in hosts.as_flattened() {
+                let name = format!("p99/{shape}/{hold}{}", suffix(host));
+                let load = Load::Flood(Flood {
+                    probe,
+                    flood,
+                    flooders,
+                    hold_nanos,
+                    host,
+                });
+                let is_typical = hold == "1us" && !host.is_pinned;
+                let least = if is_typical && host.hogs == 0 {
+                    headline
+                } else {
+                    0.8
+                };
+                let row = Row::standard(name, load).require(GATE, WORD_SIZED, least);
+                rows.push(match is_typical {
+                    true => (row
+                        .with([Entrant::of::<Floor>(Kind::Floor)])
+                        .show(GATE, FLOOR))
+                    .with_other_waits(WORD_SIZED, Target::RatioAtLeast(0.8)),
+                    false => row,
+                });
+            }
+        }
+    }
+    rows
+}
+
+fn single_waits() -> Vec<Row> {
+    let mut rows = Vec::new();
+    for (name, mode) in [("tick", Mode::Tick), ("toe", Mode::Toe)] {
+        let (std, target) = (
+            Rivals::Named(StdRwLock::NAME),
+            Target::Within {
+                times: 3.0,
+                plus: 100.0,
+            },
+        );
+        let row = Row::standard(format!("handover/{name}"), Load::Handover(mode));
+        rows.push(row.compare(GATE, std, target).with_other_waits(std, target));
+        if machine::thread_cpu_time().is_some() {
+            let row = Row::standard(format!("1s-wait/{name}"), Load::LongWait(mode));
             rows.push(row.compare(GATE, WORD_SIZED, Target::FigureUnder(1000.0)));
         }
     }

@@ -1,15 +1,16 @@
-//! The table on standard output, which is also Markdown.
+//! The table on standard output.
 
 use std::time::Duration;
 
-use crate::load::{Load, SLICE};
+use crate::load::Load;
 use crate::machine::Machine;
 use crate::options::Options;
-use crate::outcome::{Outcome, Series, median, standings};
+use crate::outcome::{Outcome, Series, standings};
+use crate::race::SLICE;
 use crate::rows::{GATE, MIX_MEAN_TARGET, Target};
 
 const COLUMNS: [(&str, usize); 10] = [
-    ("Row", 27),
+    ("Row", 40),
     ("Lock", 15),
     ("Figure", 13),
     ("Best rival", 32),
@@ -61,6 +62,7 @@ pub fn print_row(outcome: &Outcome, verbose: bool) {
             Target::None => String::new(),
             Target::RatioAtLeast(least) => format!("{least:.2}"),
             Target::FigureUnder(limit) => format!("< {limit}"),
+            Target::Within { times, plus } => format!("{times}x+{plus}"),
         };
         let shares = match outcome.load {
             Load::Mix(_) => format!("{:.2} / {:.2}", subject.shares()[0], rival.shares()[0]),
@@ -82,8 +84,16 @@ pub fn print_row(outcome: &Outcome, verbose: bool) {
     if is_empty {
         println!("{}", outcome.name);
     }
-    if verbose || is_empty {
-        for series in &outcome.series {
+    let is_compared = |series: &Series| {
+        let name = series.entrant.name;
+        (outcome.verdicts()).any(|it| {
+            [it.subject, it.rival]
+                .iter()
+                .any(|one| one.entrant.name == name)
+        })
+    };
+    for series in &outcome.series {
+        if verbose || is_empty || (matches!(outcome.load, Load::Flood(_)) && is_compared(series)) {
             print_series(outcome, series);
         }
     }
@@ -104,26 +114,29 @@ fn print_series(outcome: &Outcome, series: &Series) {
     if let Some(gate) = outcome.find(GATE) {
         print!("  Gate's ratio {:7.3}", outcome.ratio(gate, series));
     }
-    let count = |of: fn(&[u64]) -> u64| median(series.samples.iter().map(|s| of(&s.counts) as f64));
-    match outcome.load {
-        Load::Mix(_) => {
-            // At most nine, evenly spaced from the least to the most; the JSON has them all.
-            let shares = series.shares();
-            let shown = shares.len().min(9);
-            print!("  shares");
-            for place in 0..shown {
-                print!(" {:.2}", shares[place * (shares.len() - 1) / (shown - 1)]);
-            }
+    if let Load::Mix(_) = outcome.load {
+        // At most nine, evenly spaced from the least to the most; the JSON has them all.
+        let shares = series.shares();
+        let shown = shares.len().min(9);
+        print!("  shares");
+        for place in 0..shown {
+            print!(" {:.2}", shares[place * (shares.len() - 1) / (shown - 1)]);
         }
-        Load::Flood { .. } => print!(
-            "  a slice: {:.0} probes, {:.0} holds by the flood",
-            count(|counts| counts[0]),
-            count(|counts| counts[1..].iter().sum()),
-        ),
-        _ => {}
     }
-    if let Some(pooled) = series.pooled_p99() {
-        print!("; p99 of all rounds {}", figure(pooled));
+    for (name, permille) in [("p50", 500), ("p99", 990), ("p99.9", 999), ("max", 1000)] {
+        if let Some(wait) = series.wait(permille) {
+            print!("  {name} {:>5}", figure(wait));
+        }
+    }
+    if let Some(part) = series.lock_part_p99() {
+        let rate = figure(series.median_of(|sample| sample.flood_rate));
+        print!(
+            "  lock's part of p99 {:>5}  flood {rate} Mop/s",
+            figure(part)
+        );
+    }
+    if let Some(cores) = series.cores_used() {
+        print!("  {cores:.2} cores");
     }
     println!();
 }
