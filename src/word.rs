@@ -33,8 +33,8 @@ pub const QUEUED: u64 = 1 << 2;
 pub const PARKED: u64 = 1 << 3;
 /// A toe is in the queue, asleep or woken. Exact whenever the queue lock is free.
 pub const TOE_QUEUED: u64 = 1 << 4;
-/// A woken waiter lost the gate to a newcomer, so newcomers now queue. Exact whenever the queue
-/// lock is free.
+/// A woken waiter has lost the gate to a newcomer, or is overdue, so newcomers now queue. Exact
+/// whenever the queue lock is free.
 pub const RESERVED: u64 = 1 << 5;
 /// Nobody enters any more. Only a table clears it, to reuse a slot whose word holds nothing else.
 pub const RETIRED: u64 = 1 << 6;
@@ -128,7 +128,7 @@ pub enum Stage {
     Woken,
     /// It was woken in vain, and sleeps again with a reservation.
     Reserved,
-    /// The queue has woken it for its reservation.
+    /// It is woken, and has a reservation.
     Recalled,
 }
 
@@ -240,6 +240,12 @@ impl<B: Bits> Word<B> {
         self.has_toe() & self.lacks(TICKS_FULL | HOLDS_BACK_TICKS)
     }
 
+    /// Whether there are ticks and no toe, so that a waiting toe waits for ticks in any case.
+    #[inline]
+    pub fn has_only_ticks(self) -> B::Bool {
+        self.has(TICKS) & !self.has_toe()
+    }
+
     /// Whether the tack that left this word must visit the queue. Only toes wait for ticks.
     #[inline]
     pub fn tack_must_wake(self) -> B::Bool {
@@ -293,6 +299,13 @@ impl<B: Bits> Word<B> {
             is_my_turn & self.has_room_for(tag),
             self.add(tick_bits(tag)),
         )
+    }
+
+    /// A tick joins those that are held, whatever waits or is scheduled.
+    #[inline]
+    pub fn pass_toes(self, tag: B) -> Step<B> {
+        let is_open = self.lacks(TICKS_FULL | RETIRED) & self.has_room_for(tag);
+        Self::step(self.has_only_ticks() & is_open, self.add(tick_bits(tag)))
     }
 
     /// A spinning tick counts itself in behind the toe that is held.

@@ -97,20 +97,21 @@ pub fn render(machine: &Machine, outcomes: &[Outcome]) -> String {
     const COST: &str = "ns to take and release; less is better";
     const RATE: &str = "million ticks a second; more is better";
     const WAIT: &str = "µs at the 99th percentile; less is better";
-    let row = |name, title, unit| Panel::of_row(outcomes, name, title, unit);
+    let crowd = 2 * machine.cores.max(2);
+    let row = |name: &str, title: &str, unit| Panel::of_row(outcomes, name, title, unit);
     let panels = [
         row("uncontended/tick", "Uncontended tick (shared)", COST),
         row("uncontended/toe", "Uncontended toe (exclusive)", COST),
         row("ticks-only/2t", "Two threads, ticks only", RATE),
         Panel::of_mixes(outcomes),
         row(
-            "p99/tick-under-1-toe",
-            "A tick's wait while one thread floods toes",
+            &format!("p99/tick-under-{crowd}-toes/1us"),
+            &format!("A sleeping thread's tick, under {crowd} threads' toes of 1 µs"),
             WAIT,
         ),
         row(
-            "p99/toe-under-4-ticks",
-            "A toe's wait while four threads flood ticks",
+            &format!("p99/toe-under-{crowd}-ticks/1us"),
+            &format!("A sleeping thread's toe, under {crowd} threads' ticks of 1 µs"),
             WAIT,
         ),
     ];

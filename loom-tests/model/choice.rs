@@ -16,10 +16,11 @@ pub(crate) enum Disturbance {
     Spin,
     SpuriousWakeUp,
     CasFailure,
+    Overdue,
 }
 
 pub(super) struct Choices {
-    left: [Cell<u8>; 3],
+    left: [Cell<u8>; 4],
     left_in_all: Cell<u8>,
     is_disturbed: Cell<bool>,
     /// loom has no call for a choice, but it explores every value that a load may see. A coin is
@@ -34,7 +35,13 @@ pub(super) struct Choices {
 impl Choices {
     pub(super) fn new(budget: Settings) -> Self {
         Self {
-            left: [budget.spins, budget.spurious_wake_ups, budget.cas_failures].map(Cell::new),
+            left: [
+                budget.spins,
+                budget.spurious_wake_ups,
+                budget.cas_failures,
+                budget.overdue_threads,
+            ]
+            .map(Cell::new),
             left_in_all: Cell::new(budget.disturbances),
             is_disturbed: Cell::new(false),
             coins: OnceCell::new(),
@@ -117,6 +124,7 @@ pub(crate) fn disturb(kind: Disturbance) -> bool {
         Disturbance::Spin => "spins",
         Disturbance::SpuriousWakeUp => "wakes spuriously",
         Disturbance::CasFailure => "fails a weak CAS",
+        Disturbance::Overdue => "finds a woken thread overdue",
     };
     let is_chosen = choose_if(&execution, what, || budgets.iter().all(|b| b.get() > 0));
     if is_chosen {
@@ -124,6 +132,12 @@ pub(crate) fn disturb(kind: Disturbance) -> bool {
         choices.is_disturbed.set(true);
     }
     is_chosen
+}
+
+/// Whether a thread has been found overdue in this execution.
+pub(crate) fn has_found_overdue() -> bool {
+    let execution = execution();
+    execution.choices.left[Disturbance::Overdue as usize].get() < execution.settings.overdue_threads
 }
 
 /// [`disturb`], for a call that then returns having done nothing. `call` is its object and arguments.

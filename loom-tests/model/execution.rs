@@ -23,13 +23,14 @@ pub(crate) enum Checker {
     Merging,
 }
 
-/// What an execution may do. The first three are budgets for all its threads together.
+/// What an execution may do. The first four are budgets for all its threads together.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Settings {
     pub(crate) spins: u8,
     pub(crate) spurious_wake_ups: u8,
     pub(crate) cas_failures: u8,
-    /// How many of those three it may have in all.
+    pub(crate) overdue_threads: u8,
+    /// How many of those four it may have in all.
     pub(crate) disturbances: u8,
     /// Whether a search goes on after a spurious failure or wake-up that the thread answers by
     /// making the very same call again. If not, that execution is only run to its end: the search
@@ -54,7 +55,8 @@ impl Settings {
             spins: count,
             spurious_wake_ups: count,
             cas_failures: count,
-            disturbances: 3 * count,
+            overdue_threads: count,
+            disturbances: 4 * count,
             follows_retries: true,
             mixes_expiry: true,
             has_expiry: true,

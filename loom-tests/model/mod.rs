@@ -22,7 +22,9 @@ mod step;
 mod trace;
 
 pub(crate) use atomic::{Access, Atomic, fence};
-pub(crate) use choice::{Disturbance, choose, disturb, disturb_call, expire, pick};
+pub(crate) use choice::{
+    Disturbance, choose, disturb, disturb_call, expire, has_found_overdue, pick,
+};
 pub(crate) use execution::{Checker, Settings, execution, running_checker, this_thread};
 pub(crate) use freed::{on_free, report_free};
 pub(crate) use merge::{Tracked, storing};

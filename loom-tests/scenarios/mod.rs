@@ -23,8 +23,10 @@ mod handles;
 mod limits;
 mod line;
 mod locks;
+mod overdue;
 mod owned;
 mod owners;
+mod passing;
 mod planted;
 mod retired_members;
 mod retirement;
@@ -52,6 +54,8 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
         owned::suite(),
         unguarded::suite(),
         conditions::suite(),
+        overdue::suite(),
+        passing::suite(),
         condvar::suite(),
         retired_members::suite(),
         retirement::suite(),
@@ -63,6 +67,7 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
         tables::records(),
         tables::tenants(),
         tables::orphans(),
+        tables::passing(),
         tables::waiting(options),
         biased::slots(),
         biased::pairs(),

@@ -24,6 +24,10 @@ pub(crate) fn has_passed(deadline: Instant) -> bool {
     now() >= deadline
 }
 
+pub(crate) fn is_overdue(_due: Instant) -> bool {
+    model::disturb(model::Disturbance::Overdue)
+}
+
 pub(crate) fn sleep(duration: Duration) {
     let elapsed = &model::this_thread().elapsed;
     elapsed.set(elapsed.get() + duration);

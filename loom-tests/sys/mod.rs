@@ -22,7 +22,7 @@ pub(crate) mod shipped {
 pub(crate) use crate::model::fence;
 pub(crate) use atomic::{AtomicU32, AtomicU64};
 pub(crate) use cell::UnsafeCell;
-pub(crate) use clock::{LONG, SHORT, has_passed, now, sleep};
+pub(crate) use clock::{LONG, SHORT, has_passed, is_overdue, now, sleep};
 pub(crate) use lock::{Lock, LockGuard};
 pub(crate) use parker::Parker;
 pub(crate) use statics::{ExitHook, Global, LocalKey, global, model_thread_local as thread_local};

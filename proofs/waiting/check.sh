@@ -47,6 +47,7 @@ find_fault() {
 
 check_waiting() {
     verify 'waiting: 4 threads, no lost wake-up' 1000000 24 -DTHREADS=4 -DSTALE_LOADS
+    verify 'waiting: 3 threads, with passing ticks' 1000000 22 -DTHREADS=3 -DSTALE_LOADS -DPASSING
     verify 'waiting: 4 threads, no starvation' 1000000 24 -DTHREADS=4 -DSTARVATION
     verify 'waiting: 3 threads, no starvation, unsorted' 1000000 22 \
         -DTHREADS=3 -DSTARVATION -DUNSORTED
@@ -62,6 +63,8 @@ check_waiting() {
     find_fault 'going to sleep wakes nobody' "$lost" SILENT_SLEEP
     find_fault 'giving up wakes nobody' "$lost" SILENT_GIVE_UP
     find_fault "a reservation's end wakes nobody" "$lost" SILENT_RESERVER
+    find_fault "a tick's entry wakes no passing one" "$lost" SILENT_ENTRY -DPASSING
+    find_fault 'a passing tick wakes no other' "$lost" SILENT_PASS -DPASSING
     find_fault 'there are no reservations' "$cycle" NO_RESERVATION -DSTARVATION
     find_fault 'ticks pass a queued toe' "$cycle" NO_HOLDING_BACK -DSTARVATION
     find_fault 'ticks pass a reservation' "$late" TICKS_PASS -DSTARVATION
@@ -72,5 +75,6 @@ check_waiting() {
 }
 
 check_deep() {
+    verify 'waiting: 4 threads, with passing ticks' 30000000 27 -DTHREADS=4 -DPASSING
     verify 'waiting: 5 threads, no lost wake-up' 30000000 27 -DTHREADS=5
 }

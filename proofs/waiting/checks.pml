@@ -30,11 +30,13 @@ inline check_state() {
     assert(word_is_exact);
 
     /* Once all threads rest, each sleeper has a reason: a toe sleeps for a holder, and a tick for
-     * a toe that is held, scheduled or ahead of it. This also rules out deadlock, since a holder
+     * a toe that is held, scheduled or ahead of it. A passing tick does not sleep among ticks. This
+     * also rules out deadlock, since a holder
      * can always release, and the queue lock's holder can always unlock. */
     no_wake_up_is_lost = resting < THREADS || sleepers == 0 || !retired &&
         (first_toe == NOBODY || tick_holders + toe_holders > 0) &&
-        (!is_tick_before_toes || toe_holders > 0 || scheduled);
+        (!is_tick_before_toes || toe_holders > 0 || scheduled) &&
+        (first_passing == NOBODY || tick_holders == 0);
     assert(no_wake_up_is_lost)
 }
 

@@ -6,6 +6,7 @@
  *
  *   -DTHREADS=n    how many threads
  *   -DSTARVATION   leave out retirement, and also look for a queued waiter that never gets in
+ *   -DPASSING      let ticks pass waiting toes, which may starve those
  *   -DSTALE_LOADS  let any visit be refused for no reason, as a Relaxed load of an old word may do
  *   -DBROKEN=x     one of the faults below, which the search must find
  *   -DUNSORTED     no symmetry reduction, so that a thread keeps its number in a trace
@@ -24,6 +25,8 @@
 #define NO_RESERVATION   10  /* Newcomers pass a waiter that was woken in vain. */
 #define NO_HOLDING_BACK  11  /* New ticks pass a queued toe. */
 #define TICKS_PASS       12  /* New ticks pass a reservation, which toes still honour. */
+#define SILENT_ENTRY     13  /* A tick that enters wakes no passing one. */
+#define SILENT_PASS      14  /* Nor does one that passes. */
 #ifndef BROKEN
 #define BROKEN NO_FAULT
 #endif
@@ -42,7 +45,10 @@
 #define may_claim        (ticks > 0 && !claimed && !parked && !reserved)
 #define admits_tick(is_woken) (is_woken -> !has_toe && !scheduled && !retired : admits_new_tick)
 #define admits_toe(is_woken)  (is_free && !retired && (!reserved || scheduled || is_woken))
-#define admits_me(is_woken)   (me.mode == TICK -> admits_tick(is_woken) : admits_toe(is_woken))
+#define has_only_ticks        (ticks > 0 && !has_toe)
+#define passes_toes           (me.is_passing && has_only_ticks && !retired)
+#define admits_me(is_woken) \
+    (me.mode == TICK -> admits_tick(is_woken) || passes_toes : admits_toe(is_woken))
 
 inline enter() {
     if
@@ -59,6 +65,9 @@ inline wake_if(must_wake) {
     :: must_wake ->
         me.is_waking = true;
         me.saw_retired = retired;
+#ifdef PASSING
+        me.saw_only_ticks = !retired && has_only_ticks;
+#endif
         me.saw_toe_or_claim = !retired && (has_toe || claimed);
         /* The wake rule reads these two only if the two above are false. */
         me.saw_scheduled = !retired && !me.saw_toe_or_claim && scheduled;
@@ -70,6 +79,7 @@ inline wake_if(must_wake) {
 inline end_call() {
     me.at = READY;
     me.mode = NONE;
+    me.is_passing = false;
     me.foothold = NONE;
     me.is_patient = false;
     me.is_watched = false
@@ -110,7 +120,9 @@ inline begin_visit(tries, may_sleep) {
     :: tries && admits_me((me.status == WOKEN || me.has_reserved)) ->
         enter();
         me.passes_on = me.has_reserved && BROKEN != SILENT_RESERVER;
-        leave_line()
+        leave_line();
+        survey_line();
+        me.passes_on = me.passes_on || first_passing != NOBODY && BROKEN != SILENT_ENTRY
     :: else ->
         if
         :: may_sleep && !(tries && retired) ->
@@ -156,14 +168,21 @@ active [THREADS] proctype caller() {
         :: d_step { is_idle -> count_tick_in() }
         :: d_step { is_idle -> me.mode = TICK; me.at = SPINNING }
         :: d_step { is_idle -> me.mode = TOE; me.at = SPINNING }
+#ifdef PASSING
+        :: d_step { is_idle -> me.mode = TICK; me.is_passing = true; me.at = SPINNING }
+#endif
         :: d_step { is_at(BACKING_OUT) -> take_count_back() }
 
         /* Spinning. A try call is a spinner that enters or is refused. */
-        :: d_step { is_at(SPINNING) && me.foothold != COUNT && admits_me(false) ->
+        :: d_step { is_at(SPINNING) && me.foothold != COUNT && admits_me(false) && !passes_toes ->
                     enter(); end_call() }
+        :: d_step { is_at(SPINNING) && passes_toes && admits_new_tick -> enter(); end_call() }
+        :: d_step { is_at(SPINNING) && passes_toes ->
+                    enter(); end_call(); wake_if(parked && BROKEN != SILENT_PASS) }
         :: d_step { is_at(SPINNING) && (me.foothold == NONE || me.foothold == SPENT) &&
                     (retired || !me.is_patient) -> end_call() }
-        :: d_step { is_at(SPINNING) && me.foothold == NONE && me.mode == TICK && lets_tick_stay ->
+        :: d_step { is_at(SPINNING) && me.foothold == NONE && me.mode == TICK && lets_tick_stay &&
+                    !me.is_passing ->
                     ticks++; me.foothold = COUNT }
         :: d_step { is_at(SPINNING) && me.foothold == NONE && me.mode == TOE && may_claim ->
                     claimed = true; me.foothold = CLAIM }
@@ -182,6 +201,11 @@ active [THREADS] proctype caller() {
 
         /* One section under the queue lock wakes one waiter. */
         :: d_step { me.is_waking && !is_locked -> wake_one() }
+
+        /* Some release finds this thread overdue. It may be any, at any time, so the step is the
+         * woken thread's own. */
+        :: d_step { is_at(IN_LINE) && me.status == WOKEN && !is_locked && !reserved &&
+                    !me.has_reserved -> me.has_reserved = true; reserved = BROKEN != NO_RESERVATION }
 
         /* Holding. */
         :: d_step { is_at(READY) && me.holds == TICK ->

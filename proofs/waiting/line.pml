@@ -4,12 +4,12 @@
 
 /* What `Line` keeps in its lists and counters, worked out from the nodes by `survey_line`. */
 hidden byte first_tick, first_toe, sleepers, sleeping_toes, woken, woken_toes;
-hidden byte reserved_ticks, reserved_toes, last_ticket;
+hidden byte reserved_ticks, reserved_toes, last_ticket, first_passing;
 /* The result of `next_to_wake`. */
 hidden byte chosen;
 
 inline survey_line() {
-    first_tick = NOBODY; first_toe = NOBODY;
+    first_tick = NOBODY; first_toe = NOBODY; first_passing = NOBODY;
     sleepers = 0; sleeping_toes = 0; woken = 0; woken_toes = 0;
     reserved_ticks = 0; reserved_toes = 0; last_ticket = 0;
     each_thread {
@@ -18,6 +18,9 @@ inline survey_line() {
         :: else ->
             first_tick = (thread[i].place == 1 && thread[i].mode == TICK -> i : first_tick);
             first_toe = (thread[i].place == 1 && thread[i].mode == TOE -> i : first_toe);
+            first_passing = (thread[i].status == ASLEEP && thread[i].is_passing &&
+                (first_passing == NOBODY || thread[i].place < thread[first_passing].place) ->
+                i : first_passing);
             sleepers = sleepers + (thread[i].status == ASLEEP);
             sleeping_toes = sleeping_toes + (thread[i].status == ASLEEP && thread[i].mode == TOE);
             woken = woken + (thread[i].status == WOKEN);
@@ -80,12 +83,16 @@ inline leave_line() {
 #define is_tick_before_toes (first_tick != NOBODY && \
     (first_toe == NOBODY || thread[first_tick].ticket < thread[first_toe].ticket))
 
+#define may_wake_passing (me.saw_only_ticks && first_passing != NOBODY)
+
 /* Line::next_to_wake, on this thread's copy of the word. */
 inline next_to_wake() {
     survey_line();
     if
     :: me.saw_retired -> chosen = (first_tick != NOBODY -> first_tick : first_toe)
-    :: !me.saw_retired && (me.saw_toe_or_claim || woken_toes > 0) -> chosen = NOBODY
+    :: may_wake_passing -> chosen = first_passing
+    :: !me.saw_retired && !may_wake_passing && (me.saw_toe_or_claim || woken_toes > 0) ->
+        chosen = NOBODY
     :: else ->
         if
         :: is_tick_before_toes && !me.saw_scheduled ->
@@ -114,6 +121,7 @@ inline wake_one() {
         me.saw_retired = false;
         me.saw_toe_or_claim = false;
         me.saw_scheduled = false;
+        me.saw_only_ticks = false;
         me.saw_free = false
     :: else
     fi

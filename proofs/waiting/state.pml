@@ -36,6 +36,7 @@ bool is_locked;
 typedef Thread {
     unsigned at : 3;
     unsigned mode : 2;      /* What its call asks for. */
+    bool is_passing;        /* It asks for a tick that passes waiting toes. */
     unsigned holds : 2;
     unsigned foothold : 2;
     bool passes_on;         /* Its visit will take step 4. */
@@ -49,7 +50,7 @@ typedef Thread {
     /* Its call of Queue::wake, which comes before whatever `at` says. */
     bool is_waking;
     unsigned left : 3;      /* 0 until the first lock section. */
-    bool saw_retired, saw_toe_or_claim, saw_scheduled, saw_free;
+    bool saw_retired, saw_toe_or_claim, saw_scheduled, saw_free, saw_only_ticks;
 
     /* For the checks on a watched waiter. */
     bool is_patient;        /* Its call never gives up. */
@@ -72,7 +73,7 @@ hidden byte i, j, spare;
     t.status << 10 | t.has_reserved << 12 | t.ticket << 13 | t.place << 16 | t.is_waking << 19 | \
     t.left << 20 | t.saw_retired << 23 | t.saw_toe_or_claim << 24 | t.saw_scheduled << 25 | \
     t.saw_free << 26 | t.is_patient << 27 | t.is_watched << 28 | t.is_due << 29 | \
-    t.is_late << 30)
+    (t.is_late || t.is_passing) << 30)
 #define swap(field) \
     spare = thread[j].field; thread[j].field = thread[j - 1].field; thread[j - 1].field = spare
 
@@ -82,10 +83,11 @@ inline sort_threads() {
         j = i;
         do
         :: j > 0 && key(thread[j - 1]) > key(thread[j]) ->
-            swap(at); swap(mode); swap(holds); swap(foothold); swap(passes_on);
+            swap(at); swap(mode); swap(holds); swap(foothold); swap(passes_on); swap(is_passing);
             swap(status); swap(has_reserved); swap(ticket); swap(place);
             swap(is_waking); swap(left);
             swap(saw_retired); swap(saw_toe_or_claim); swap(saw_scheduled); swap(saw_free);
+            swap(saw_only_ticks);
             swap(is_patient); swap(is_watched); swap(is_due); swap(is_late);
             j--
         :: else -> break

@@ -30,7 +30,7 @@ solve() {
 
 # The gate's writes to the word, each with its first argument.
 writes() {
-    find src/gate -name '*.rs' -exec sed 's|//.*||' {} + | tr -d ' \n' |
+    find src/gate src/queue -name '*.rs' -exec sed 's|//.*||' {} + | tr -d ' \n' |
         grep -oE '(word\.(fetch_[a-z]+|compare_exchange[a-z_]*|swap|store)|self\.release)\([^,]*,' |
         sed 's/,$/, ...)/' | LC_ALL=C sort
 }

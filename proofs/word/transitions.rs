@@ -1,4 +1,4 @@
-//! Every way in which src/gate changes the word, or admits a caller on seeing it.
+//! Every way in which src/gate or src/queue changes the word, or admits a caller on seeing it.
 //!
 //! Each is one atomic access. A compare-and-swap succeeds only on the word that it examined, so it
 //! is a single step however often it retries.
@@ -182,6 +182,11 @@ impl Table {
             .promise = self.is_ticks_turn(stage);
         }
 
+        self.add("pass_toes", true, word.pass_toes(no_tag), |g| {
+            up(&mut g.ticks)
+        })
+        .promise = !g.is_retired & !g.counted().is(0);
+
         let has_tick = !g.ticks.is(0);
         self.add("add_tick, clone", has_tick, word.add_tick(), |g| {
             up(&mut g.ticks);
@@ -298,6 +303,10 @@ impl Table {
             })
             .promise = self.is_ticks_turn(stage);
         }
+        self.add("pass_toes, unconfirmed", true, word.pass_toes(tag), |g| {
+            up(&mut g.unconfirmed_ticks);
+        })
+        .promise = !g.is_retired & !g.counted().is(0);
         self.toe_entries(", unconfirmed", tag, |g| {
             start_toe(g, NO_OWNER.into());
             up(&mut g.unconfirmed_toes);
@@ -340,6 +349,10 @@ impl Table {
         let (word, g) = (self.word, self.before);
         self.add("claim", true, word.claim(), |g| up(&mut g.claimants))
             .promise = Word(g.queue_flags).lacks(PARKED | RESERVED);
+        let reserved = step(true, word.set(RESERVED));
+        self.add("reserve for an overdue thread", true, reserved, |g| {
+            g.queue_flags = g.queue_flags | RESERVED.into();
+        });
         self.add("schedule", true, word.schedule(), |g| up(&mut g.schedules))
             .promise = !g.is_retired;
         let has_schedule = !g.schedules.is(0);

@@ -10,10 +10,11 @@
 //! ```
 //!
 //! Every change is made while holding the gate's word, which orders it before the next toe's look.
-//! A toe that gives up leaves the bias draining, so the next one waits for the slots too.
+//! A toe that finds ticks in slots leaves the bias draining, waits for them, and comes back to look again.
 
 use super::slot::Slot;
 use super::table;
+use crate::spread::FACTOR;
 use crate::sys::Ordering::{Acquire, Relaxed, Release};
 use crate::sys::{self, AtomicU64, BIAS_DEBT, BIAS_SAMPLE};
 use crate::waiter::Patience;
@@ -34,6 +35,17 @@ sys::global! {
 sys::thread_local! {
     /// This thread's ticks on words, over all biased gates, since it last paid.
     static UNPAID: Cell<u64> = const { Cell::new(0) };
+    /// How many it pays for next. A fixed number would fall into step with a loop of that length, and
+    /// always pay the same gate.
+    static BATCH: Cell<u64> = const { Cell::new(BIAS_SAMPLE) };
+    /// The state of the generator that draws it.
+    static RANDOM: Cell<u64> = const { Cell::new(1) };
+}
+
+/// Between a half and one and a half times [`BIAS_SAMPLE`], by a multiplicative congruential generator.
+fn draw_batch() -> u64 {
+    let random = RANDOM.with(|random| random.replace(random.get().wrapping_mul(FACTOR)));
+    BIAS_SAMPLE / 2 + 1 + (((random >> 32) * BIAS_SAMPLE) >> 32)
 }
 
 pub(super) struct Bias {
@@ -92,7 +104,7 @@ impl Bias {
     /// Counts a tick towards the return of the bias. The caller holds it, on the gate's word.
     #[inline]
     pub(super) fn count_tick(&self) {
-        if UNPAID.with(|unpaid| unpaid.replace(unpaid.get() + 1)) + 1 == BIAS_SAMPLE {
+        if UNPAID.with(|unpaid| unpaid.replace(unpaid.get() + 1)) + 1 == BATCH.with(Cell::get) {
             self.pay();
         }
     }
@@ -100,9 +112,10 @@ impl Bias {
     #[cold]
     #[inline(never)]
     fn pay(&self) {
-        UNPAID.with(|unpaid| unpaid.set(0));
+        let paid = UNPAID.with(Cell::take);
+        BATCH.with(|batch| batch.set(draw_batch()));
         let state = self.state.load(Relaxed);
-        let pay_part = |debt: u64| debt.checked_sub(BIAS_SAMPLE).filter(|&left| left > 0);
+        let pay_part = |debt: u64| debt.checked_sub(paid).filter(|&left| left > 0);
         if state & ON != 0 || self.debt.fetch_update(Relaxed, Relaxed, pay_part).is_ok() {
             return;
         }
@@ -116,18 +129,17 @@ impl Bias {
         let _ = (self.state).compare_exchange(state, name_in_slots(named), Release, Relaxed);
     }
 
-    /// Ends the bias and waits for the slots. The caller holds a toe on the gate's word. Returns
-    /// false if `patience`, which has been started, runs out while a slot holds a tick.
+    /// Ends the bias, and says whether the slots are clear. The caller holds a toe on the gate's word.
     #[inline]
-    pub(super) fn end(&self, patience: Patience) -> bool {
+    pub(super) fn end(&self) -> bool {
         // Relaxed: the word orders it.
         let state = self.state.load(Relaxed);
-        state & (ON | DRAINING) == 0 || self.drain(state, patience)
+        state & (ON | DRAINING) == 0 || self.drain(state)
     }
 
     #[cold]
     #[inline(never)]
-    fn drain(&self, state: u64, patience: Patience) -> bool {
+    fn drain(&self, state: u64) -> bool {
         let (id, name) = (state & !(ON | DRAINING), name_in_slots(state));
         let start = sys::now();
         // Relaxed: the fence orders it.
@@ -142,13 +154,21 @@ impl Bias {
         let debt = cost.clamp((*BIAS_DEBT.start()).into(), (*BIAS_DEBT.end()).into());
         self.debt.swap(debt as u64, Relaxed);
 
-        // One pass is enough: whoever names the gate in a slot from now on will back out.
-        let is_drained = holders == 0
-            || table::slots_holding(name).all(|slot| slot.wait_while_held(name, patience));
-        if is_drained {
+        // Whoever names the gate in a slot from now on will back out.
+        if holders == 0 {
             // Relaxed: the word orders it.
             self.state.swap(id, Relaxed);
         }
-        is_drained
+        holders == 0
+    }
+
+    /// Waits for the ticks that are in slots. Returns false if `patience`, which has been started, runs
+    /// out first. It admits nobody: only [`end`](Self::end) says that the slots are clear.
+    pub(super) fn wait_for_slots(&self, patience: Patience) -> bool {
+        // Relaxed: the id never changes.
+        let name = name_in_slots(self.state.load(Relaxed));
+        // If the bias has returned, the slot may be refilled faster than this thread wakes.
+        let wait = |slot: &Slot| slot.wait_until(|| !slot.holds(name) || self.is_on(), patience);
+        table::slots_holding(name).all(wait)
     }
 }

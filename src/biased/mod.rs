@@ -57,7 +57,7 @@ use std::time::{Duration, Instant};
 ///   that waits for its own tick only if that is not in a slot.
 /// - **A toe waits in two steps**: for the ticks in the word, which holds back new ones there, and
 ///   then for those in slots, which holds back all. Ticks in slots can pass it during the first
-///   step. Neither step can be starved.
+///   step. Neither step can be starved. In the second, [`ticks`](Self::ticks) counts the toe as one.
 /// - **A refused toe can be noticed.** [`try_exclusive`](Self::try_exclusive) writes nothing if it
 ///   sees a tick. If it races with one, it ends the bias, and holds the word for the microseconds
 ///   that this takes, in which other tries fail, perhaps that tick too. A timed toe that gives up
@@ -113,6 +113,21 @@ impl BiasedGate {
         match self.bias.enter() {
             Some(slot) => BiasedTick::in_slot(slot),
             None => self.counted(self.word.tick()),
+        }
+    }
+
+    /// [`tick`](Self::tick), but it passes waiting toes while other ticks are held. See
+    /// [`Gate::tick_passing`].
+    ///
+    /// # Panics
+    ///
+    /// As [`tick`](Self::tick) does.
+    #[track_caller]
+    pub fn tick_passing(&self) -> BiasedTick<'_> {
+        match self.bias.enter() {
+            Some(slot) => BiasedTick::in_slot(slot),
+            // It is not counted, or it could bring the bias back under a toe that waits.
+            None => BiasedTick::in_word(self.word.tick_passing()),
         }
     }
 
@@ -219,8 +234,41 @@ impl BiasedGate {
     }
 
     #[inline]
-    fn drained<'a>(&self, toe: Exclusive<'a>, patience: Patience) -> Option<BiasedExclusive<'a>> {
-        self.bias.end(patience).then_some(BiasedExclusive(toe))
+    #[track_caller]
+    fn drained<'a>(
+        &'a self,
+        toe: Exclusive<'a>,
+        patience: Patience,
+    ) -> Option<BiasedExclusive<'a>> {
+        match self.bias.end() {
+            true => Some(BiasedExclusive(toe)),
+            false => self.wait_for_slots(toe, patience),
+        }
+    }
+
+    /// It waits as a tick with a schedule, which holds back toes and new ticks as its toe would, but
+    /// lets [`tick_passing`](Self::tick_passing) in. The schedule also keeps the bias from returning.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn wait_for_slots<'a>(
+        &'a self,
+        mut toe: Exclusive<'a>,
+        patience: Patience,
+    ) -> Option<BiasedExclusive<'a>> {
+        let mut scheduled = None;
+        while patience.may_wait() && !patience.has_run_out() {
+            // If another toe has the schedule, it is waiting for the word, and so keeps it meanwhile.
+            scheduled = scheduled.or_else(|| self.word.schedule_toe());
+            let tick = toe.downgrade();
+            self.bias.wait_for_slots(patience).then_some(())?;
+            let upgraded = tick.try_upgrade().ok();
+            toe = upgraded.or_else(|| self.word.exclusive_within(patience))?;
+            if self.bias.end() {
+                return Some(BiasedExclusive(toe));
+            }
+        }
+        None
     }
 
     /// How many ticks are held. While calls are in flight, it may count some of them. It never

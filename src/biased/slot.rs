@@ -52,7 +52,7 @@ impl Slot {
     pub(super) fn vacate(&self) {
         // Release: pairs with the Acquire in `holds` and `is_vacant`.
         self.gate.store(VACANT, Release);
-        // Pairs with the heavy fence in `wait_while_held`: the toe sees the vacancy, or this sees the toe.
+        // Pairs with the heavy fence in `wait_until`: the toe sees the vacancy, or this sees the toe.
         sys::light_fence();
         if self.watchers.load(Relaxed) != 0 {
             Topic::of(self).wake_all();
@@ -66,16 +66,13 @@ impl Slot {
         }
     }
 
-    /// Waits until the slot no longer names `id`. Returns false if `patience`, which has been
-    /// started, runs out first.
-    pub(super) fn wait_while_held(&self, id: u64, patience: Patience) -> bool {
-        if !patience.may_wait() || patience.has_run_out() {
-            return !self.holds(id);
-        }
+    /// Waits until `is_over`, which it asks again at each tack. Returns false if `patience`, which has
+    /// been started and may wait, runs out first.
+    pub(super) fn wait_until(&self, is_over: impl FnMut() -> bool, patience: Patience) -> bool {
         let mut is_watching = false;
         let tack = Condition {
             topic: Topic::of(self),
-            holds: || !self.holds(id),
+            holds: is_over,
             announce: || {
                 is_watching = true;
                 self.watchers.fetch_add(1, Relaxed);

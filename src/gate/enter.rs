@@ -98,7 +98,7 @@ impl Gate {
         let goal = Entering {
             gate: self,
             request,
-            may_yield: false,
+            is_passing: false,
             waiting: Waiting::task(&self.word, request.mode(), site),
         };
         waiter::poll(goal, alarm).await?;
@@ -115,15 +115,19 @@ impl Gate {
         alarm: Option<&Alarm>,
         site: Site,
     ) -> Result<(), Refused> {
-        let patience = patience.start();
+        let (patience, is_passing) = (patience.start(), matches!(patience, Patience::Passing));
+        // Before the ledger hears of a wait, which it would report if this thread held a tick.
+        if let Some(word) = is_passing.then(|| self.pass_toes(request)).flatten() {
+            self.wake_sleepers(word);
+            return Ok(());
+        }
         if patience.has_run_out() {
             return Err(Refused::TimedOut);
         }
         let goal = Entering {
             gate: self,
             request,
-            // Whoever has an alarm takes several gates, and may hold some already.
-            may_yield: alarm.is_none(),
+            is_passing,
             waiting: Waiting::thread(&self.word, request.mode(), site),
         };
         waiter::block(goal, stage, patience, alarm)
@@ -154,7 +158,8 @@ impl Gate {
 struct Entering<'a> {
     gate: &'a Gate,
     request: Request,
-    may_yield: bool,
+    /// Whether, if it is a tick, it passes waiting toes while ticks are held.
+    is_passing: bool,
     #[cfg_attr(not(feature = "std"), allow(dead_code))]
     waiting: Waiting,
 }
@@ -163,8 +168,10 @@ impl Goal for Entering<'_> {
     #[cfg(feature = "std")]
     const MAY_RESERVE: bool = true;
 
-    fn may_yield(&self) -> bool {
-        self.may_yield
+    #[cfg(feature = "std")]
+    fn sleeper(&self) -> Option<crate::queue::Sleeper> {
+        let is_passing = self.is_passing && self.request.mode() == Mode::Tick;
+        Some(crate::queue::Sleeper::new(&self.gate.word, is_passing))
     }
 
     #[inline]
@@ -176,6 +183,9 @@ impl Goal for Entering<'_> {
             _ => self.gate.step_in(self.request, stage),
         };
         match entered {
+            Err(Refused::WouldBlock) if self.is_passing => {
+                (self.gate.pass_toes(self.request)).map_or(Poll::Pending, |_| Poll::Ready(Ok(())))
+            }
             Err(Refused::WouldBlock) => Poll::Pending,
             settled => Poll::Ready(settled),
         }
@@ -202,7 +212,11 @@ impl Goal for Entering<'_> {
 
     #[cfg(feature = "std")]
     fn skips_spinning(&self) -> bool {
-        self.request.mode() == Mode::Toe && needs_a_visit(self.gate.load())
+        match self.request.mode() {
+            // Only a visit wakes the others after it has passed.
+            Mode::Tick => self.is_passing,
+            Mode::Toe => needs_a_visit(self.gate.load()),
+        }
     }
 
     /// The flag changes only under the lock, and is set while any waiter of this gate is in the line.

@@ -63,16 +63,17 @@ use core::fmt;
 /// - **Nobody starves.** A waiting toe holds back new ticks, so a second [`tick`](Self::tick) by a
 ///   tick's holder can deadlock; clone the guard instead. Queued waiters are woken in order of
 ///   arrival. Newcomers can pass one only until it runs after its first wake-up: if the gate is
-///   taken then, it reserves it, and no call that starts later enters before it. This needs
-///   holders to release, woken futures to be polled, and no [`Scheduled`] to live.
+///   taken then, it reserves it, and no call that starts later enters before it. A thread that is
+///   slow to run is given that reservation 20 µs to 2 ms after its wake-up, if others wait too. This
+///   needs holders to release, woken futures to be polled, no [`Scheduled`] to live, and no
+///   [`tick_passing`](Self::tick_passing).
 /// - **Try means try.** `try_tick`, `try_toe` and `try_exclusive` are lock-free, never fail on an
 ///   idle gate, and write nothing to the gate when they fail. Uncontended entries and releases are
 ///   lock-free too. Waking a sleeper takes a short queue lock, and a thread's first reentrant toe
 ///   registers an exit hook with the C library.
-/// - **Waiting** spins for a few microseconds, yields briefly unless it has a deadline, then
-///   sleeps until woken.
+/// - **Waiting** spins for a few microseconds, and then sleeps until woken. It never yields.
 /// - **No call uses the global allocator**, so a gate can guard one. A release never waits for a
-///   holder, and does not touch the gate once it has let the next holder in. Every call keeps `errno`.
+///   holder, and the next holder may free the gate before it has returned. Every call keeps `errno`.
 /// - **No poisoning.** Guards release on unwind.
 ///
 /// All-zero bytes are an idle gate. It works within one process only, and
@@ -130,6 +131,34 @@ impl Gate {
             expect_entry(self.tick_contended(before, site));
         }
         Tick(self.entry(AsTick, site))
+    }
+
+    /// [`tick`](Self::tick), but it passes waiting and scheduled toes while other ticks are held.
+    ///
+    /// Use it where a tick that is held cannot end until this one has been taken. Say a stream holds a
+    /// tick and waits for an event, a move waits for that tick, and the thread that will record the
+    /// event launches on the buffer first. A plain tick would wait behind the move for ever.
+    ///
+    /// It is outside the fairness bound: ticks that keep overlapping in this way starve a toe. It waits
+    /// for a toe that is held, and takes its turn as any tick does while the gate is free.
+    ///
+    /// ```
+    /// let gate = ticktacktoe::Gate::new();
+    /// let _stream = gate.tick();
+    /// let _move = gate.schedule_toe();
+    /// assert!(gate.try_tick().is_none());
+    /// let _launch = gate.tick_passing();
+    /// assert_eq!(gate.ticks(), 2);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// Past [`MAX_TICKS`](Self::MAX_TICKS).
+    #[track_caller]
+    pub fn tick_passing(&self) -> Tick<'_> {
+        Tick(expect_entry(
+            self.tick_or_refusal(Patience::Passing, Site::caller()),
+        ))
     }
 
     /// Takes a tick if that needs no waiting, and is within [`MAX_TICKS`](Self::MAX_TICKS).
@@ -199,7 +228,7 @@ impl Gate {
 
     #[inline]
     #[track_caller]
-    fn exclusive_within(&self, patience: Patience) -> Option<Exclusive<'_>> {
+    pub(crate) fn exclusive_within(&self, patience: Patience) -> Option<Exclusive<'_>> {
         let site = Site::caller();
         let entered = match self.try_enter(AsToe, site) {
             Err(Refused::WouldBlock) if patience.may_wait() && !is_own_toe(self.load()) => {

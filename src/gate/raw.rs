@@ -130,6 +130,16 @@ impl Gate {
         entered.map(drop).map_err(|word| request.refusal(word))
     }
 
+    /// Enters if `request` is a tick and other ticks are held, and gives the word that it made.
+    ///
+    /// The caller must then wake the queue, if anybody sleeps. The count that it took for a holder may
+    /// have been a call's that backs out, and then other passing ticks sleep on a gate that was free.
+    pub(super) fn pass_toes(&self, request: Request) -> Option<Word> {
+        let pass = |word: Word| word.pass_toes(request.tag());
+        // Acquire: pairs with the Release in `release`.
+        (request.mode() == Mode::Tick).then(|| self.step(Acquire, pass).ok())?
+    }
+
     /// Whether a try in `mode` would get in now.
     #[cfg(feature = "table")]
     #[inline]
@@ -200,10 +210,10 @@ impl Gate {
         self.release(word::SCHEDULED, has_sleepers)
     }
 
-    /// Wakes those who sleep on a gate that has just been retired, which left `word`.
-    #[cfg(any(feature = "relocatable", feature = "table"))]
-    pub(crate) fn wake_retired(&self, word: Word) {
+    /// Wakes the sleepers whom `word` would let in, after a step that is no release has left it.
+    pub(crate) fn wake_sleepers(&self, word: Word) {
         if has_sleepers(word) {
+            #[cfg(feature = "std")]
             wake(self.address(), word);
         }
     }
@@ -218,5 +228,5 @@ fn has_sleepers(word: Word) -> bool {
 #[cold]
 #[inline(never)]
 fn wake(address: usize, word: Word) {
-    crate::queue::Queue::lock(address).wake(word);
+    crate::queue::Queue::lock(address).after_release(word);
 }

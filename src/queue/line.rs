@@ -1,13 +1,26 @@
 //! One gate's waiters, and the rule for whom to wake.
 
-use super::node::{List, NodeRef};
+use super::node::{List, NodeRef, Sleeper};
 use crate::mode::Mode;
+use crate::sys;
 use crate::word::{CLAIMED, PARKED, QUEUED, RESERVED, RETIRED, SCHEDULED, Stage, TOE_QUEUED, Word};
 use core::mem::replace;
+use core::time::Duration;
 
 /// How many nodes of each list a debug build checks. It covers every model's line, and keeps a visit
 /// to a long line from taking time in proportion to it.
 const CHECKED_NODES: usize = 8;
+
+/// How long newcomers may pass a woken thread, in a line of `waiters`: their number squared, in
+/// microseconds, within bounds.
+///
+/// The least is a little over what a wake-up takes when a CPU is free. While the gate is reserved the
+/// line moves one wake-up at a time, and newcomers join it. So a long line has to drain in between, or it
+/// never does: with a fixed 20 µs, 16 threads to a core kept a fifth of their throughput. The most is
+/// under a scheduler's time slice.
+fn grace(waiters: usize) -> Duration {
+    Duration::from_micros(waiters.saturating_mul(waiters).clamp(20, 2000) as u64)
+}
 
 /// The waiters of one gate. A woken waiter stays in the line until it has run.
 #[derive(Default)]
@@ -16,8 +29,12 @@ pub(super) struct Line {
     ticks: List,
     /// Sleeping toes, in the order in which they will be woken.
     toes: List,
-    woken: List,
+    /// The woken that have a [`Sleeper`], in the order in which they were woken.
+    woken_threads: List,
+    woken_others: List,
     woken_toes: usize,
+    /// How many of the sleeping ticks pass toes.
+    passing_ticks: usize,
     reserved_ticks: usize,
     reserved_toes: usize,
     /// Tickets start at 1, which leaves 0 for a claimant.
@@ -27,7 +44,7 @@ pub(super) struct Line {
 impl Line {
     pub(super) fn any_node(&self) -> Option<NodeRef> {
         let sleeper = self.toes.first().or(self.ticks.first());
-        sleeper.or(self.woken.first())
+        (sleeper.or(self.woken_threads.first())).or(self.woken_others.first())
     }
 
     pub(super) fn sleeping_ticks(&self) -> usize {
@@ -38,6 +55,18 @@ impl Line {
         self.ticks.len() + self.toes.len()
     }
 
+    fn woken(&self) -> usize {
+        self.woken_threads.len() + self.woken_others.len()
+    }
+
+    fn is_reserved(&self) -> bool {
+        self.reserved_ticks + self.reserved_toes > 0
+    }
+
+    pub(super) fn has_passing_tick(&self) -> bool {
+        self.passing_ticks > 0
+    }
+
     /// The word's flags for this line.
     pub(super) fn flags(&self) -> u64 {
         let has_toe = self.toes.len() + self.woken_toes > 0;
@@ -46,7 +75,7 @@ impl Line {
             // A woken toe counts, so that no claim is made ahead of it.
             | flag(PARKED, has_toe || self.ticks.len() > 0)
             | flag(TOE_QUEUED, has_toe)
-            | flag(RESERVED, self.reserved_ticks + self.reserved_toes > 0)
+            | flag(RESERVED, self.is_reserved())
     }
 
     /// Puts a node to sleep. A new one goes to the back, or to the very front if it has the claim.
@@ -74,6 +103,7 @@ impl Line {
             }
         };
         node.edit(|fields| fields.stage = stage);
+        self.passing_ticks += usize::from(is_passing(node));
     }
 
     /// Takes a node out, if it is in.
@@ -82,9 +112,9 @@ impl Line {
             node.edit(|fields| (fields.mode, replace(&mut fields.stage, Stage::Arriving)));
         match stage {
             Stage::Arriving | Stage::Counted | Stage::Claiming => {}
-            Stage::Asleep | Stage::Reserved => self.sleepers_of(mode).remove(node),
+            Stage::Asleep | Stage::Reserved => self.remove_sleeping(node, mode),
             Stage::Woken | Stage::Recalled => {
-                self.woken.remove(node);
+                self.woken_like(node).remove(node);
                 self.woken_toes -= usize::from(mode == Mode::Toe);
             }
         }
@@ -98,11 +128,32 @@ impl Line {
                 Stage::Reserved => Stage::Recalled,
                 _ => Stage::Woken,
             };
+            if let Some(sleeper) = &mut fields.sleeper {
+                sleeper.woken_at = Some(sys::now());
+            }
             fields.mode
         });
-        self.sleepers_of(mode).remove(node);
-        self.woken.push_back(node);
+        self.remove_sleeping(node, mode);
+        self.woken_like(node).push_back(node);
         self.woken_toes += usize::from(mode == Mode::Toe);
+    }
+
+    fn remove_sleeping(&mut self, node: NodeRef, mode: Mode) {
+        self.sleepers_of(mode).remove(node);
+        self.passing_ticks -= usize::from(is_passing(node));
+    }
+
+    /// Reserves the gate for the thread that was woken first, if its [`grace`] is over. The caller must
+    /// then set the flag in that thread's word.
+    pub(super) fn reserve_for_overdue(&mut self) -> Option<Sleeper> {
+        let node = self.woken_threads.first().filter(|_| !self.is_reserved())?;
+        let (mode, sleeper) = node.get(|fields| Some((fields.mode, fields.sleeper?)))?;
+        let due = sleeper.woken_at? + grace(self.sleepers() + self.woken());
+        sys::is_overdue(due).then(|| {
+            node.edit(|fields| fields.stage = Stage::Recalled);
+            *self.reserved_of(mode) += 1;
+            sleeper
+        })
     }
 
     /// Panics unless the lists and the counts agree with the nodes.
@@ -116,7 +167,8 @@ impl Line {
             assert_eq!(nodes.clone().count(), list.len().min(CHECKED_NODES));
             nodes
         };
-        let (ticks, toes, woken) = (nodes(&self.ticks), nodes(&self.toes), nodes(&self.woken));
+        let (ticks, toes) = (nodes(&self.ticks), nodes(&self.toes));
+        let woken = nodes(&self.woken_threads).chain(nodes(&self.woken_others));
 
         let sleeps = |stage| matches!(stage, Stage::Asleep | Stage::Reserved);
         assert!(ticks.clone().all(|n| n.0 == Mode::Tick && sleeps(n.1)));
@@ -129,7 +181,9 @@ impl Line {
             "ticks are out of order"
         );
 
-        if self.sleepers() + self.woken.len() <= CHECKED_NODES {
+        if self.sleepers() + self.woken() <= CHECKED_NODES {
+            let passing = self.ticks.iter().filter(|&tick| is_passing(tick));
+            assert_eq!(passing.count(), self.passing_ticks);
             let woken_toes = woken.clone().filter(|n| n.0 == Mode::Toe);
             assert_eq!(woken_toes.count(), self.woken_toes);
             let reserved = ticks
@@ -151,6 +205,9 @@ impl Line {
         if word.has(RETIRED) {
             return tick.or(toe);
         }
+        if self.has_passing_tick() && word.has_only_ticks() {
+            return self.ticks.iter().find(|&tick| is_passing(tick));
+        }
         if word.has_toe() || word.has(CLAIMED) || self.woken_toes > 0 {
             return None;
         }
@@ -163,7 +220,7 @@ impl Line {
                     self.reserved_ticks == 0 || tick.get(|fields| fields.stage.has_reserved());
                 may_go.then_some(tick)
             }
-            None => toe.filter(|_| word.is_free() && self.woken.len() == 0),
+            None => toe.filter(|_| word.is_free() && self.woken() == 0),
         }
     }
 
@@ -174,10 +231,21 @@ impl Line {
         }
     }
 
+    fn woken_like(&mut self, node: NodeRef) -> &mut List {
+        match node.get(|fields| fields.sleeper) {
+            Some(_) => &mut self.woken_threads,
+            None => &mut self.woken_others,
+        }
+    }
+
     fn reserved_of(&mut self, mode: Mode) -> &mut usize {
         match mode {
             Mode::Tick => &mut self.reserved_ticks,
             Mode::Toe => &mut self.reserved_toes,
         }
     }
+}
+
+fn is_passing(node: NodeRef) -> bool {
+    node.get(|fields| fields.sleeper.is_some_and(|sleeper| sleeper.is_passing))
 }

@@ -1,16 +1,17 @@
 //! The queue in which threads and tasks wait, outside the word and with no allocation.
 //!
-//! Nothing here touches a gate. An address is only a key, and a word only a copy, so a release can
-//! come here after the next holder has freed the gate.
+//! An address is only a key, and a word only a copy, so a release can come here after the next holder
+//! has freed the gate. The one write to a gate goes through a waiting thread's borrow of it.
 
 mod line;
 mod node;
 mod roster;
 pub(crate) mod table;
 
-pub(crate) use node::Node;
+pub(crate) use node::{Node, Sleeper};
 
-use crate::word::{Stage, Word};
+use crate::sys::Ordering::Relaxed;
+use crate::word::{RESERVED, Stage, Word};
 use core::task::Waker;
 use node::NodeRef;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -31,6 +32,10 @@ impl Queue {
 
     pub(crate) fn sleeping_ticks(&self) -> usize {
         self.0.line.sleeping_ticks()
+    }
+
+    pub(crate) fn has_passing_tick(&self) -> bool {
+        self.0.line.has_passing_tick()
     }
 
     /// Abandons the nodes that forgotten futures of a dead gate left under this address.
@@ -115,6 +120,18 @@ impl Queue {
             unparker.unpark();
         }
         count
+    }
+
+    /// [`wake`](Self::wake) for a release. It first reserves the gate for a woken thread that has not
+    /// run in time, so that the threads which keep passing it go to sleep and leave it a CPU.
+    pub(crate) fn after_release(mut self, word: Word) {
+        if let Some(sleeper) = self.0.line.reserve_for_overdue() {
+            // SAFETY: its node is in the line, so its thread borrows the gate, by invariant 4.
+            let gate_word = unsafe { sleeper.word.as_ref() };
+            // Relaxed: it admits nobody, and the lock orders it with the other writes of the flag.
+            gate_word.fetch_or(RESERVED, Relaxed);
+        }
+        self.wake(word);
     }
 
     /// Wakes those whose turn it is and whom `word` would let in, each outside the lock.

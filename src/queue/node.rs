@@ -8,15 +8,18 @@
 //!    address's bucket.
 //! 3. A [`NodeRef`] is used only under that lock, while its node is in a line or borrowed by the
 //!    caller.
+//! 4. A node with a [`Sleeper`] is a thread's, which borrows that gate until the node has been removed.
+//!    Unlike a future, a thread's call cannot be forgotten.
 
 use super::line::Line;
 use super::roster::Listing;
 use crate::mode::Mode;
-use crate::sys::{Parker, UnsafeCell};
+use crate::sys::{AtomicU64, Parker, UnsafeCell};
 use crate::word::Stage;
 use core::marker::PhantomPinned;
 use core::ptr::NonNull;
 use core::task::Waker;
+use std::time::Instant;
 
 /// A place in a gate's queue. It lives on a thread's stack or in a future.
 pub(crate) struct Node {
@@ -36,6 +39,8 @@ pub(super) struct Fields {
     pub(super) stage: Stage,
     /// Its order of arrival in the line.
     pub(super) ticket: u64,
+    /// A task has none, nor has a condition's waiter.
+    pub(super) sleeper: Option<Sleeper>,
     /// How to wake a task. A thread has none.
     pub(super) waker: Option<Waker>,
     /// The line has no memory of its own, so one of its nodes hosts it.
@@ -43,6 +48,25 @@ pub(super) struct Fields {
     pub(super) listing: Listing,
     previous: Option<NodeRef>,
     next: Option<NodeRef>,
+}
+
+/// A thread that waits for a gate. It is sure to run once it is woken, which a future is not.
+#[derive(Clone, Copy)]
+pub(crate) struct Sleeper {
+    pub(super) word: NonNull<AtomicU64>,
+    /// Whether it is a tick that passes waiting toes while other ticks are held.
+    pub(super) is_passing: bool,
+    pub(super) woken_at: Option<Instant>,
+}
+
+impl Sleeper {
+    pub(crate) fn new(word: &AtomicU64, is_passing: bool) -> Self {
+        Self {
+            word: word.into(),
+            is_passing,
+            woken_at: None,
+        }
+    }
 }
 
 /// A line at rest in its bucket's tree.
@@ -53,12 +77,13 @@ pub(super) struct Hosted {
 }
 
 impl Node {
-    pub(crate) fn new(mode: Mode, stage: Stage) -> Self {
+    pub(crate) fn new(mode: Mode, stage: Stage, sleeper: Option<Sleeper>) -> Self {
         Self {
             fields: UnsafeCell::new(Fields {
                 mode,
                 stage,
                 ticket: 0,
+                sleeper,
                 waker: None,
                 hosted: None,
                 listing: Listing::default(),

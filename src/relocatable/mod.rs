@@ -64,6 +64,13 @@ impl<T: Copy + Send + Sync + 'static> Relocatable<T> {
         self.tick_within(Patience::Forever)
     }
 
+    /// [`tick`](Self::tick), but it passes waiting moves while other ticks are held. See
+    /// [`Gate::tick_passing`].
+    #[track_caller]
+    pub fn tick_passing(&self) -> Result<InUse<T>, Refused> {
+        self.tick_within(Patience::Passing)
+    }
+
     /// [`tick`](Self::tick), without waiting.
     #[inline]
     #[track_caller]

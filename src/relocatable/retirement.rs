@@ -106,7 +106,7 @@ impl<T> Relocatable<T> {
         let alarms = core::mem::take(&mut pending.alarms);
         drop(pending);
 
-        gate.wake_retired(word);
+        gate.wake_sleepers(word);
         alarms.ring_all();
         if let Some(clean_up) = clean_up {
             // SAFETY: the step that set the flag showed no guard, and acquired their releases.

@@ -100,6 +100,18 @@ impl<M: Member> Set<M> {
         self.take_as_thread(Patience::Forever)
     }
 
+    /// [`acquire`](Self::acquire), but its ticks pass waiting toes while other ticks are held. See
+    /// [`Gate::tick_passing`](crate::Gate::tick_passing). They cannot pass another set that has one
+    /// member's toe while it waits for the next.
+    ///
+    /// # Panics
+    ///
+    /// As [`acquire`](Self::acquire) does.
+    #[track_caller]
+    pub fn acquire_passing(&self) -> Result<SetGuard<M>, Refused> {
+        self.take_as_thread(Patience::Passing)
+    }
+
     /// Takes every member if that needs no waiting. Other threads may see it hold some of them for
     /// a moment before it fails. For `Relocatable`s it takes one short lock, as `retire` may.
     #[track_caller]

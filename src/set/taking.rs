@@ -108,7 +108,9 @@ impl<M: Member> Set<M> {
     #[track_caller]
     fn block<'a>(&'a self, entered: &mut Entered<'a>, patience: Patience) -> Result<(), Denied> {
         match waiter::as_thread(self.enter_in_order(entered, patience.start(), Site::caller())) {
-            Err(Failure::OwnToe(_)) if matches!(patience, Patience::Forever) => {
+            Err(Failure::OwnToe(_))
+                if matches!(patience, Patience::Forever | Patience::Passing) =>
+            {
                 entered.0.clear();
                 self_deadlock()
             }

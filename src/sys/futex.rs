@@ -14,6 +14,8 @@ pub(super) fn wait(word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
 pub(super) fn wake_one(word: *const AtomicU32) {
     let _errno = KeptErrno::new();
     platform::wake_one(word);
+    // A holder on another CPU may never wait itself, so this is where that CPU is seen.
+    super::may_spin();
 }
 
 #[cfg(any(target_os = "linux", target_os = "android"))]

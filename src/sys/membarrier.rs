@@ -15,8 +15,8 @@ pub(crate) const SLOT_ROWS: usize = 512;
 /// Ticks that one thread can have in slots. Every toe that ends a bias reads all of them, and these
 /// make four cache lines a thread.
 pub(crate) const SLOTS_PER_ROW: usize = 16;
-/// A thread pays off a gate's debt at every so many ticks, for all of them. The write then adds
-/// under 2% to what they cost, and a prime falls into step with few programs' loops.
+/// A thread pays off a gate's debt once in so many ticks on average, for all of them. The write then
+/// adds under 2% to what they cost.
 pub(crate) const BIAS_SAMPLE: u64 = 61;
 /// The ticks that a bias must wait for. The least save about what ending it costs on an idle
 /// machine. The most is for a toe that was preempted while it timed itself.

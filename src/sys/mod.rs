@@ -6,6 +6,8 @@ pub(crate) use core::sync::atomic::Ordering;
 pub(crate) use portable_atomic::AtomicU64;
 
 #[cfg(feature = "std")]
+mod cpus;
+#[cfg(feature = "std")]
 mod errno;
 #[cfg(feature = "std")]
 mod fork;
@@ -26,6 +28,7 @@ mod thread_exit;
 
 #[cfg(feature = "std")]
 pub(crate) use {
+    cpus::may_spin,
     errno::KeptErrno,
     fork::{after_fork, this_thread},
     hosted::*,

@@ -1,9 +1,11 @@
 //! A buffer's life: it is inserted, retired, and reaped once nobody holds it.
 
+use super::passing::Passers;
 use super::shared::Shared;
 use super::slot::Slot;
 use super::wanted::Wanted;
 use super::{Key, Table};
+use crate::mode::Mode;
 use crate::refused::{Denied, Refused};
 use crate::sys::LAST_GENERATION;
 use crate::waiter::{Alarm, Alarms};
@@ -21,8 +23,9 @@ pub(super) struct Books {
     /// Slots to use again, from the back, where their memory is warm.
     vacant: VecDeque<u32>,
     retired: Vec<Key>,
-    /// The calls that wait, each with the slots that it asks for.
-    alarms: Alarms<Wanted>,
+    /// The calls that wait, each with the slots that it asks for and the strongest mode among them.
+    pub(super) alarms: Alarms<(Wanted, Mode)>,
+    pub(super) passers: Passers,
 }
 
 impl Books {
@@ -34,6 +37,7 @@ impl Books {
             vacant: VecDeque::new(),
             retired: Vec::new(),
             alarms: Alarms::default(),
+            passers: Passers::default(),
         }
     }
 }
@@ -104,9 +108,10 @@ impl<T> Table<T> {
         let slot = self.0.find(key).ok_or(Refused::Retired)?;
         books.retired.push(key);
         let word = slot.gate.retire();
-        let alarms = (books.alarms).take_if(|wanted| wanted.index_of(slot.address()).is_some());
+        let alarms =
+            (books.alarms).take_if(|(wanted, _)| wanted.index_of(slot.address()).is_some());
         drop(books);
-        slot.gate.wake_retired(word);
+        slot.gate.wake_sleepers(word);
         alarms.ring_all();
         self.notify_watchers();
         Ok(())
@@ -192,14 +197,22 @@ pub(super) struct Waiting<'a, T> {
 
 impl<T> Shared<T> {
     /// Begins a wait for `keys`, whose slots are `wanted`. From here on a key that is retired rings the
-    /// alarm, so the call cannot be left waiting for its slot's next tenant.
+    /// alarm, so the call cannot be left waiting for its slot's next tenant. If `mode` is a toe, a lease
+    /// that passes rings it too.
     pub(super) fn begin_waiting(
         &self,
         keys: impl Iterator<Item = Key>,
         wanted: Wanted,
+        mode: Mode,
     ) -> Result<Waiting<'_, T>, Denied> {
         let alarm = Alarm::new();
-        self.written.books.lock().alarms.add(&alarm, wanted);
+        let mut books = self.written.books.lock();
+        let is_passed = mode == Mode::Toe && books.passers.want_any_of(&wanted);
+        books.alarms.add(&alarm, (wanted, mode));
+        drop(books);
+        if is_passed {
+            alarm.ring();
+        }
         match self.first_retired(keys) {
             Some(denied) => Err(denied),
             None => Ok(Waiting {

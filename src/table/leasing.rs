@@ -115,7 +115,7 @@ impl<T> Table<T> {
         if denied.why != Refused::WouldBlock || !patience.may_wait() {
             return Err(shared.explain(all(), denied));
         }
-        let waiting = shared.begin_waiting(all(), shared.slots_of(keys))?;
+        let waiting = shared.begin_waiting(all(), shared.slots_of(keys), Mode::Tick)?;
         for _ in 0..LEASE_ROUNDS {
             let (index, key) = (denied.index, keys[denied.index]);
             let slot = shared.slot_of(key).expect("a busy key has a slot");

@@ -7,6 +7,8 @@ mod key;
 mod lease;
 #[forbid(unsafe_code)]
 mod leasing;
+#[forbid(unsafe_code)]
+mod passing;
 mod pointers;
 mod record;
 #[forbid(unsafe_code)]
@@ -78,7 +80,7 @@ use slot::Slot;
 /// | `contains`, `watch` | none | nothing |
 /// | `peek`, `commit` | one of 64 short locks | nothing |
 /// | `insert`, `retire`, `reap`, `len` | the table's short lock | as the table's lists grow |
-/// | any call that waits | that lock, and the queue's | lists as long as its keys |
+/// | any call that waits, or passes a move | that lock, and the queue's | lists as long as its keys |
 ///
 /// Whichever call wakes a sleeper also takes the queue's short lock. A thread is *warm* once it has had
 /// as many leases in flight, of as many keys, as it has now. Their records are kept until the table is

@@ -215,7 +215,7 @@ impl<T> Taking<T> {
                 why: Refused::TimedOut,
                 ..denied
             }),
-            Refused::WouldBlock if patience.may_wait() => self.wait_for_all(patience).await,
+            Refused::WouldBlock if patience.may_wait() => self.wait_in_turn(patience).await,
             _ => Err(denied),
         };
         // A key that was retired during the wait is refused, whatever else happened first.
@@ -225,9 +225,31 @@ impl<T> Taking<T> {
         }
     }
 
+    /// Waits for everything, and lets go and starts again whenever a lease passes it.
+    async fn wait_in_turn(&mut self, patience: Patience) -> Result<(), Denied> {
+        let table = self.relocation.table.clone();
+        loop {
+            let waited = self.wait_for_all(patience).await;
+            let is_live = |this: &Self| table.0.first_retired(this.keys()).is_none();
+            let index = match waited {
+                // The alarm has rung, and not for a retirement.
+                Err(Denied { index, why }) if why == Refused::Retired && is_live(self) => index,
+                settled => return settled,
+            };
+            self.relocation.release_if(|_| true);
+            let mut watch = table.watch();
+            while table.0.is_passed(&self.wanted) && is_live(self) {
+                let ended = watch.wait_within(patience).await;
+                ended.map_err(|why| Denied { index, why })?;
+            }
+        }
+    }
+
     async fn wait_for_all(&mut self, patience: Patience) -> Result<(), Denied> {
         let table = self.relocation.table.clone();
-        let waiting = table.0.begin_waiting(self.keys(), self.wanted.clone())?;
+        let strongest = self.relocation.parts.iter().map(|part| part.mode).max();
+        let mode = strongest.unwrap_or(Mode::Tick);
+        let waiting = (table.0).begin_waiting(self.keys(), self.wanted.clone(), mode)?;
         let alarm = &waiting.alarm;
 
         // It may keep the words below the lowest that it lacks, and takes the rest again in order.

@@ -36,7 +36,7 @@ pub use record::Timings;
 pub use recorder::{Recorder, Stage, record, stage};
 pub use span::Span;
 
-/// The stage in which a thread spins or yields, waiting for a gate.
+/// The stage in which a thread spins, waiting for a gate.
 pub const SPIN: &str = "spin";
 
 /// The stage in which a thread waits in a gate's queue, nearly all of it asleep.

@@ -60,7 +60,7 @@ impl Alarm {
         }))
     }
 
-    #[cfg(feature = "relocatable")]
+    #[cfg(any(feature = "relocatable", feature = "table"))]
     pub(crate) fn ring(&self) {
         self.0.notify(true);
     }

@@ -36,10 +36,10 @@ pub(crate) trait Goal {
     #[cfg(feature = "std")]
     const MAY_RESERVE: bool = false;
 
-    /// Whether a thread may yield between spinning and sleeping. One that holds something must
-    /// not: on a busy CPU a yield lasts a time slice, and others would wait that long too.
-    fn may_yield(&self) -> bool {
-        false
+    /// What the queue must know of it while it waits as a thread, if it waits for a gate.
+    #[cfg(feature = "std")]
+    fn sleeper(&self) -> Option<crate::queue::Sleeper> {
+        None
     }
 
     /// Reaches the goal or is refused for good, if it need not wait for either.
@@ -145,15 +145,12 @@ pub(crate) fn as_thread<T>(wait: impl Future<Output = T>) -> T {
 
 /// Spins until the call is settled, or it is time to queue with at most a claim left in the word.
 ///
-/// A thread with a foothold is next, and the gate stands idle until it notices. So it looks often
-/// and never yields. One without backs off, and then yields: a holder that outlasts the spin has
-/// often been preempted, and sleepers behind it would then enter one wake-up at a time.
+/// A thread with a foothold is next, and the gate stands idle until it notices, so it looks often.
+/// One without backs off. Neither yields: on a busy CPU that costs a whole time slice.
 fn spin(goal: &mut impl Goal, stage: &mut Stage, patience: Patience) -> Poll<Result<(), Refused>> {
     #[cfg(feature = "timings")]
     let _stage = crate::timings::stage(crate::timings::SPIN);
-    let (mut backoff, mut last, mut next_in) = (Backoff::new(), Backoff::new(), Backoff::steady());
-    // A yield can cost a whole time slice, which a deadline cannot spare.
-    let may_yield = goal.may_yield() && matches!(patience, Patience::Forever);
+    let (mut backoff, mut next_in) = (Backoff::new(), Backoff::steady());
     let mut may_take_foothold = true;
     loop {
         match goal.attempt(*stage) {
@@ -166,8 +163,6 @@ fn spin(goal: &mut impl Goal, stage: &mut Stage, patience: Patience) -> Poll<Res
             *stage = goal.take_foothold();
         }
         let has_waited = match stage {
-            // After a yield that lost a slice, a last spin still saves most calls from sleeping.
-            Stage::Arriving if may_yield => backoff.snooze() || last.spin(),
             Stage::Arriving => backoff.spin(),
             _ => next_in.spin(),
         };

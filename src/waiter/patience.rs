@@ -16,6 +16,8 @@ pub(crate) enum Patience {
     #[cfg(feature = "std")]
     Until(Instant),
     Forever,
+    /// For ever, but a tick passes waiting toes while other ticks are held.
+    Passing,
     /// For ever, or until the future is dropped, and without blocking the thread.
     #[cfg(feature = "std")]
     Task,

@@ -17,7 +17,7 @@
 //! A condition has no word, so its waiter stops after step 2. `condition.rs` says why that is enough.
 
 use super::{Alarm, Goal, Patience};
-use crate::queue::{self, Node, Queue};
+use crate::queue::{self, Node, Queue, Sleeper};
 use crate::refused::Refused;
 use crate::sys::Parker;
 use crate::wait::Backoff;
@@ -47,7 +47,7 @@ struct Waiter<G: Goal> {
 }
 
 impl<G: Goal> Waiter<G> {
-    fn new(mut goal: G, stage: Stage) -> Self {
+    fn new(mut goal: G, stage: Stage, sleeper: Option<Sleeper>) -> Self {
         goal.announce();
         let (key, mode) = goal.place_in_queue();
         Self {
@@ -55,7 +55,7 @@ impl<G: Goal> Waiter<G> {
             key,
             is_queued: false,
             has_reserved: false,
-            node: Node::new(mode, stage),
+            node: Node::new(mode, stage, sleeper),
         }
     }
 
@@ -94,8 +94,8 @@ impl<G: Goal> Waiter<G> {
         let word = goal.describe_line(queue.flags(), left_as);
         this.has_reserved = G::MAY_RESERVE && stage.was_woken();
 
-        // Entering makes way for nobody, unless it ends a reservation.
-        match word.filter(|_| !has_entered || stage.has_reserved()) {
+        // Entering makes way for nobody, unless it ends a reservation or lets a tick pass.
+        match word.filter(|_| !has_entered || stage.has_reserved() || queue.has_passing_tick()) {
             Some(word) => queue.wake(word),
             None => drop(queue),
         }
@@ -147,7 +147,8 @@ pub(crate) fn park(
 ) -> Result<(), Refused> {
     #[cfg(feature = "timings")]
     let _stage = crate::timings::stage(crate::timings::PARK);
-    let mut waiter = pin!(Waiter::new(goal, stage));
+    let sleeper = goal.sleeper();
+    let mut waiter = pin!(Waiter::new(goal, stage, sleeper));
     let mut has_time = true;
     loop {
         let purpose = match alarm.map(Alarm::arm_for_thread) {
@@ -166,7 +167,7 @@ pub(crate) fn park(
 
 /// Waits in the queue as a task, which never spins. If `alarm` rings, it gives up with `Retired`.
 pub(crate) async fn poll(goal: impl Goal, alarm: Option<&Alarm>) -> Result<(), Refused> {
-    let mut waiter = pin!(Waiter::new(goal, Stage::Arriving));
+    let mut waiter = pin!(Waiter::new(goal, Stage::Arriving, None));
     poll_fn(|cx| {
         if alarm.is_some_and(|alarm| !alarm.arm_for_task(cx.waker())) {
             return Poll::Ready(waiter.as_mut().call_off());

@@ -10,6 +10,8 @@ mod support;
 
 mod allocation;
 mod bias;
+mod loops;
+mod passing;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod slots;

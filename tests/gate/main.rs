@@ -5,12 +5,14 @@ mod common;
 mod support;
 
 // The gate's contract.
+mod busy_host;
 mod deadlines;
 mod errno;
 mod exclusion;
 mod fairness;
 mod limits;
 mod owners;
+mod passing;
 mod queries;
 mod reentrancy;
 mod release;

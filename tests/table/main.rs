@@ -13,6 +13,7 @@ mod auto_traits;
 mod keys;
 mod leases;
 mod lifetimes;
+mod passing;
 mod reference;
 mod relocations;
 mod stress;

@@ -7,12 +7,14 @@ mod operations;
 
 mod combinations;
 mod orphans;
+mod passing;
 mod records;
 mod tenants;
 mod waiting;
 
 pub(super) use combinations::{pairs, triples};
 pub(super) use orphans::suite as orphans;
+pub(super) use passing::suite as passing;
 pub(super) use records::suite as records;
 pub(super) use tenants::suite as tenants;
 pub(super) use waiting::suite as waiting;
