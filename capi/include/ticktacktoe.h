@@ -138,6 +138,12 @@ TTT_API enum ttt_status ttt_try_tick(struct ttt_gate *gate);
 // `ttt_tick`, or `TTT_TIMED_OUT` once it has waited for `nanoseconds`.
 TTT_API enum ttt_status ttt_tick_for(struct ttt_gate *gate, uint64_t nanoseconds);
 
+// `ttt_tick`, but it passes waiting and scheduled toes while other ticks are held. Use it where a
+// tick that is held cannot end until this one has been taken, as when a stream holds one and waits for
+// an event that this launch records. Ticks that keep overlapping in this way starve a toe.
+TTT_API
+enum ttt_status ttt_tick_passing(struct ttt_gate *gate);
+
 // Ends a tick, on any thread.
 //
 // `TTT_NOT_HELD` if the gate has no tick.
@@ -296,6 +302,15 @@ enum ttt_status ttt_table_lease_for(const struct ttt_table *table,
                                     uint64_t nanoseconds,
                                     struct ttt_lease **lease,
                                     size_t *denied);
+
+// `ttt_table_lease`, but it passes moves that still wait for their buffers, as `ttt_tick_passing`
+// does. Leases that keep overlapping in this way starve a move.
+TTT_API
+enum ttt_status ttt_table_lease_passing(const struct ttt_table *table,
+                                        const ttt_key *keys,
+                                        size_t count,
+                                        struct ttt_lease **lease,
+                                        size_t *denied);
 
 // Ends a `ttt_lease`, on any thread, or does nothing if it is null. It never waits for a holder,
 // never allocates, and calls no code of yours. So it can be given straight to a driver:

@@ -153,6 +153,15 @@ pub unsafe extern "C" fn ttt_tick_for(gate: *mut ttt_gate, nanoseconds: u64) -> 
     }
 }
 
+/// `ttt_tick`, but it passes waiting and scheduled toes while other ticks are held. Use it where a
+/// tick that is held cannot end until this one has been taken, as when a stream holds one and waits for
+/// an event that this launch records. Ticks that keep overlapping in this way starve a toe.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ttt_tick_passing(gate: *mut ttt_gate) -> ttt_status {
+    // SAFETY: the header's contract.
+    unsafe { enter(gate, Mode::Tick, unguarded::tick_passing) }
+}
+
 /// Ends a tick, on any thread.
 ///
 /// `TTT_NOT_HELD` if the gate has no tick.

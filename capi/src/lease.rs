@@ -1,12 +1,12 @@
 //! `Lease`. C's pointer is the lease's own raw one, so taking and ending it allocate nothing.
 
-use crate::arguments::{at_most, handle, optional, output, outputs, shared};
+use crate::arguments::{handle, optional, output, outputs, shared};
 use crate::status::{Outcome, TTT_BAD_POINTER, TTT_OUT_OF_RANGE, status_of, ttt_status};
 use crate::table::{keys_at, report, ttt_key, ttt_table, with_owner_id};
 use crate::tsan::{self, Event, Holds, hidden};
 use std::ffi::c_void;
-use ticktacktoe::unguarded::Wait;
-use ticktacktoe::{Lease, Mode};
+use std::time::Duration;
+use ticktacktoe::{Denied, Key, Lease, Mode, Table};
 
 /// A tick on each buffer of a launch. It may go to another thread, and outlive its table's handles.
 #[derive(Debug)]
@@ -28,9 +28,9 @@ unsafe fn look<R>(lease: *const ttt_lease, look: impl FnOnce(&Lease<u64>) -> R) 
 unsafe fn take(
     table: *const ttt_table,
     (keys, count): (*const ttt_key, usize),
-    wait: Wait,
     lease: *mut *mut ttt_lease,
     denied: *mut usize,
+    call: impl FnOnce(&Table<u64>, &[Key]) -> Result<Lease<u64>, Denied>,
 ) -> ttt_status {
     status_of(|| {
         // SAFETY: the caller's promise.
@@ -39,11 +39,7 @@ unsafe fn take(
         let (table, keys) = unsafe { (&shared(table)?.0, keys_at(keys, count)?) };
         let leased = hidden(
             #[inline(always)]
-            || match wait {
-                Wait::No => table.try_lease(keys).map(Lease::into_raw),
-                Wait::For(timeout) => table.try_lease_for(keys, timeout).map(Lease::into_raw),
-                Wait::Forever => table.lease(keys).map(Lease::into_raw),
-            },
+            || call(table, keys).map(Lease::into_raw),
         );
         *lease = leased.map_err(|refusal| report(refusal, denied))?.cast();
         if tsan::is_on() {
@@ -81,7 +77,7 @@ pub unsafe extern "C" fn ttt_table_lease(
     denied: *mut usize,
 ) -> ttt_status {
     // SAFETY: the header's contract.
-    unsafe { take(table, (keys, count), Wait::Forever, lease, denied) }
+    unsafe { take(table, (keys, count), lease, denied, Table::lease) }
 }
 
 /// `ttt_table_lease`, or `TTT_BUSY` if that would wait.
@@ -94,7 +90,7 @@ pub unsafe extern "C" fn ttt_table_try_lease(
     denied: *mut usize,
 ) -> ttt_status {
     // SAFETY: the header's contract.
-    unsafe { take(table, (keys, count), Wait::No, lease, denied) }
+    unsafe { take(table, (keys, count), lease, denied, Table::try_lease) }
 }
 
 /// `ttt_table_lease`, or `TTT_TIMED_OUT` once it has waited for `nanoseconds` in all.
@@ -108,7 +104,25 @@ pub unsafe extern "C" fn ttt_table_lease_for(
     denied: *mut usize,
 ) -> ttt_status {
     // SAFETY: the header's contract.
-    unsafe { take(table, (keys, count), at_most(nanoseconds), lease, denied) }
+    unsafe {
+        take(table, (keys, count), lease, denied, |table, keys| {
+            table.try_lease_for(keys, Duration::from_nanos(nanoseconds))
+        })
+    }
+}
+
+/// `ttt_table_lease`, but it passes moves that still wait for their buffers, as `ttt_tick_passing`
+/// does. Leases that keep overlapping in this way starve a move.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ttt_table_lease_passing(
+    table: *const ttt_table,
+    keys: *const ttt_key,
+    count: usize,
+    lease: *mut *mut ttt_lease,
+    denied: *mut usize,
+) -> ttt_status {
+    // SAFETY: the header's contract.
+    unsafe { take(table, (keys, count), lease, denied, Table::lease_passing) }
 }
 
 /// Ends a `ttt_lease`, on any thread, or does nothing if it is null. It never waits for a holder,

@@ -92,6 +92,18 @@ static void a_clone_and_an_upgrade_pass_a_waiting_toe(void) {
     CHECK(gate.opaque == 0);
 }
 
+static void a_passing_tick_passes_a_waiting_toe(void) {
+    ttt_gate gate = {0};
+    OK(ttt_tick_passing(&gate));
+    const pthread_t mover = start(take_and_keep_an_exclusive, &gate);
+    WAIT_UNTIL(holds_back_ticks(&gate));
+    OK(ttt_tick_passing(&gate));
+    CHECK(ticks_of(&gate) == 2);
+    OK(ttt_tack(&gate));
+    OK(ttt_tack(&gate));
+    join(mover);
+}
+
 static void a_schedule_holds_back_ticks_and_not_toes(void) {
     ttt_gate gate = {0};
     OK(ttt_schedule_toe(&gate));
@@ -161,8 +173,8 @@ static void limits_refuse_and_change_nothing(void) {
 static void a_null_or_misaligned_pointer_is_refused(void) {
     ttt_gate gates[2] = {{0}, {0}};
     ttt_gate *const bad[] = {NULL, (void *)((char *)gates + 4)};
-    call *const others[] = {ttt_clone_tick, ttt_try_upgrade, ttt_downgrade, ttt_schedule_toe,
-                            ttt_release_schedule};
+    call *const others[] = {ttt_tick_passing, ttt_clone_tick,   ttt_try_upgrade,
+                            ttt_downgrade,    ttt_schedule_toe, ttt_release_schedule};
     for (size_t index = 0; index < 2; index++) {
         ttt_gate *gate = bad[index];
         for (const struct way *way = ways; way < ways + WAYS; way++) {
@@ -236,6 +248,7 @@ int main(void) {
     RUN(only_the_matching_release_ends_a_hold);
     RUN(a_refusal_says_why_and_leaves_no_trace);
     RUN(a_clone_and_an_upgrade_pass_a_waiting_toe);
+    RUN(a_passing_tick_passes_a_waiting_toe);
     RUN(a_schedule_holds_back_ticks_and_not_toes);
     RUN(a_toe_is_reentrant_for_its_owner_alone);
     RUN(limits_refuse_and_change_nothing);

@@ -162,6 +162,10 @@ void a_schedule_holds_back_ticks() {
     ttt::gate gate;
     auto scheduled = gate.schedule_toe();
     CHECK(scheduled && !gate.schedule_toe() && !gate.try_tick() && gate.try_toe());
+    {
+        const auto stream = gate.exclusive().downgrade();
+        CHECK(!gate.try_tick() && gate.tick_passing());
+    }
     scheduled.reset();
     CHECK(is_idle(gate));
 }

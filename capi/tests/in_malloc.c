@@ -89,6 +89,7 @@ static void *make_every_call(void *held) {
     UNNOTICED(TTT_OK, ttt_try_upgrade(&gate));
     UNNOTICED(TTT_OK, ttt_downgrade(&gate));
     UNNOTICED(TTT_OK, ttt_schedule_toe(&gate));
+    UNNOTICED(TTT_OK, ttt_tick_passing(&gate));
     UNNOTICED(TTT_OK, ttt_release_schedule(&gate));
     UNNOTICED(TTT_OK, ttt_waiting_ticks(held, &count));
     // Long enough that the thread sleeps, and the system reports a timeout.

@@ -53,6 +53,7 @@ void every_way_into_a_gate() {
             use(std::shared_lock(gate), false);
             use(std::unique_lock(gate), true);
             use(gate.toe(), true);
+            use(gate.tick_passing(), false);
             use(gate.try_tick(), false);
             use(gate.try_exclusive(), true);
             use(gate.try_toe(), true);
@@ -125,7 +126,7 @@ void one_use_of_a_table(const ttt::table &table, std::array<ttt::key, 2> keys,
     } else if (choice == 3) {
         CHECK(table.busy(keys).size() == 2 && table.peek(keys[0]) != 0U);
         static_cast<void>(table.watch().wait_for(20us));
-    } else if (auto lease = table.lease({keys[0]})) {
+    } else if (auto lease = choice == 4 ? table.lease_passing({keys[0]}) : table.lease({keys[0]})) {
         const std::vector more(choice * choice, keys[1]);
         static_cast<void>(lease->try_extend(more));
         const auto clone = lease->clone();

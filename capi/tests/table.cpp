@@ -74,6 +74,18 @@ void a_lease_is_extended_cloned_and_given_to_a_driver() {
     CHECK(!clone && table.busy(keys) == flags({false, false}));
 }
 
+void a_passing_lease_passes_a_waiting_move() {
+    const ttt::table table;
+    const ttt::key key = table.insert(1);
+    auto stream = table.lease({key}).value();
+    std::thread mover([&] { table.relocate({key})->commit(0, 2); });
+    WAIT_UNTIL(!table.try_lease({key}));
+    CHECK(table.lease_passing({key})->place(0) == 1);
+    stream.tack();
+    mover.join();
+    CHECK(table.lease_passing({key})->place(0) == 2);
+}
+
 void a_spilled_operand_comes_back_with_no_gap() {
     const ttt::table table;
     const ttt::key resident = table.insert(64);
@@ -112,6 +124,7 @@ int main() {
     RUN(keys_come_in_any_contiguous_form);
     RUN(a_refusal_is_a_value_until_it_is_used);
     RUN(a_lease_is_extended_cloned_and_given_to_a_driver);
+    RUN(a_passing_lease_passes_a_waiting_move);
     RUN(a_spilled_operand_comes_back_with_no_gap);
     RUN(room_comes_back_when_a_retired_buffers_lease_ends);
 }

@@ -153,6 +153,16 @@ pub fn tick(gate: &Gate, wait: Wait) -> Result<(), Error> {
     gate.tick_contended(before, site).map_err(Error::of)
 }
 
+/// Takes a tick that passes waiting toes while ticks are held, as [`Gate::tick_passing`] does.
+///
+/// # Errors
+///
+/// `Limit`.
+pub fn tick_passing(gate: &Gate) -> Result<(), Error> {
+    let entered = gate.tick_or_refusal(Patience::Passing, Site::caller());
+    entered.map(keep).map_err(Error::of)
+}
+
 /// Takes a toe that no thread owns, as [`Gate::exclusive`] does.
 ///
 /// # Errors

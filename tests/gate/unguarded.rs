@@ -90,8 +90,20 @@ fn limits_give_errors() {
         assert_eq!(unguarded::toe(&gate, wait), Err(Error::Limit));
         assert_eq!(unguarded::tick(&gate, wait), Err(Error::Limit));
     }
+    assert_eq!(unguarded::tick_passing(&gate), Err(Error::Limit));
     assert_eq!(call(unguarded::clone_tick, &gate), Err(Error::Limit));
     assert_eq!(word_of(&gate), full);
+}
+
+#[test]
+fn a_passing_tick_enters_where_a_plain_one_would_wait() {
+    watched(|| {
+        let gate = Gate::new();
+        let (_stream, _move) = (gate.tick(), gate.schedule_toe());
+        assert_eq!(unguarded::tick(&gate, Wait::No), Err(Error::WouldBlock));
+        assert_eq!(unguarded::tick_passing(&gate), Ok(()));
+        assert_eq!(gate.ticks(), 2);
+    });
 }
 
 #[test]

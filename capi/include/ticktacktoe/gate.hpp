@@ -156,6 +156,11 @@ public:
         lock_shared();
         return guard_if<ttt::tick>(true);
     }
+    // Passes waiting toes while other ticks are held: see ttt_tick_passing.
+    ttt::tick tick_passing() {
+        detail::check(ttt_tick_passing(&gate_));
+        return guard_if<ttt::tick>(true);
+    }
     ttt::tick try_tick() noexcept { return guard_if<ttt::tick>(try_lock_shared()); }
     template <class Rep, class Period>
     ttt::tick try_tick_for(const std::chrono::duration<Rep, Period> &timeout) {

@@ -238,6 +238,10 @@ public:
     result<ttt::lease> lease(list<key> keys) const {
         return take<ttt::lease>(ttt_table_lease, keys);
     }
+    // Passes moves that still wait: see ttt_table_lease_passing.
+    result<ttt::lease> lease_passing(list<key> keys) const {
+        return take<ttt::lease>(ttt_table_lease_passing, keys);
+    }
     result<ttt::lease> try_lease(list<key> keys) const {
         return take<ttt::lease>(ttt_table_try_lease, keys);
     }
