@@ -2,7 +2,7 @@
 
 use crate::arguments::{at_most, output, shared};
 use crate::status::{status_of, ttt_status};
-use crate::tsan::{self, Holds};
+use crate::tsan::{self, Holds, hidden};
 use ticktacktoe::unguarded::{self, Error, Wait};
 use ticktacktoe::{Gate, Mode, State};
 
@@ -88,7 +88,7 @@ unsafe fn either(
         announced: impl FnOnce(&Gate) -> Result<(), Error>,
     ) -> ttt_status {
         // SAFETY: the caller's promise.
-        status_of(|| Ok(announced(unsafe { shared(gate.cast()) }?)?))
+        hidden(|| status_of(|| Ok(announced(unsafe { shared(gate.cast()) }?)?)))
     }
 
     if tsan::is_on() || gate.is_null() || !gate.is_aligned() {
@@ -103,7 +103,7 @@ unsafe fn either(
 #[inline(always)]
 unsafe fn adjust(gate: *mut ttt_gate, call: Call) -> ttt_status {
     // SAFETY: the caller's promise.
-    status_of(|| Ok(unsafe { call(shared(gate.cast())?) }?))
+    hidden(|| status_of(|| Ok(unsafe { call(shared(gate.cast())?) }?)))
 }
 
 #[inline(always)]
@@ -115,7 +115,7 @@ unsafe fn query<T>(
     status_of(|| {
         // SAFETY: the caller's promise.
         let (gate, answer) = unsafe { (shared(gate.cast())?, output(answer)?) };
-        answer.write(ask(gate));
+        answer.write(hidden(|| ask(gate)));
         Ok(())
     })
 }

@@ -325,7 +325,7 @@ pub unsafe extern "C" fn ttt_relocation_commit(
             return Err(TTT_NOT_HELD);
         }
         Event::Commit.clock().release();
-        let before = relocation.0.commit(index, place);
+        let before = hidden(|| relocation.0.commit(index, place));
         old.map(|old| old.write(before));
         Ok(())
     })

@@ -145,7 +145,7 @@ pub unsafe extern "C" fn ttt_table_len(table: *const ttt_table, count: *mut usiz
     status_of(|| {
         // SAFETY: the header's contract.
         let (table, count) = unsafe { (shared(table)?, output(count)?) };
-        count.write(table.0.len());
+        count.write(hidden(|| table.0.len()));
         Ok(())
     })
 }
@@ -161,7 +161,7 @@ pub unsafe extern "C" fn ttt_table_peek(
     status_of(|| {
         // SAFETY: the header's contract.
         let (table, place) = unsafe { (shared(table)?, output(place)?) };
-        place.write(table.0.peek(Key::from_bits(key)).ok_or(TTT_RETIRED)?);
+        place.write(hidden(|| table.0.peek(Key::from_bits(key))).ok_or(TTT_RETIRED)?);
         Event::Insert.clock().acquire();
         Event::Commit.clock().acquire();
         Ok(())

@@ -1,7 +1,8 @@
 //! Tells ThreadSanitizer what the library orders, in a program that has it.
 //!
 //! The library is not instrumented, so ThreadSanitizer sees none of its atomics. It does see its calls
-//! of `malloc`, `free` and `memcpy`. So holds are announced here, and a table's own memory is hidden.
+//! of `malloc`, `free` and `memcpy`. So holds are announced here, and every call that may reach
+//! the queue or a table's own memory is hidden.
 
 use std::ffi::{c_char, c_int};
 use ticktacktoe::Mode;

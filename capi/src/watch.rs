@@ -35,7 +35,7 @@ pub unsafe extern "C" fn ttt_table_notify_watchers(table: *const ttt_table) -> t
         // SAFETY: the header's contract.
         let table = unsafe { shared(table) }?;
         Event::End.clock().release();
-        table.0.notify_watchers();
+        hidden(|| table.0.notify_watchers());
         Ok(())
     })
 }

@@ -62,7 +62,9 @@ void every_way_into_a_gate() {
             use(gate.try_toe_for(50us), true);
             use(gate.tick().clone(), false);
             use(gate.tick().try_upgrade(), true);
+            gate.schedule_toe().reset();
             auto exclusive = gate.exclusive();
+            CHECK(gate.waiting_ticks() < thread_count);
             use(exclusive, true);
             use(exclusive.downgrade(), false);
         }
@@ -126,6 +128,7 @@ void one_use_of_a_table(const ttt::table &table, std::array<ttt::key, 2> keys,
     } else if (choice == 3) {
         CHECK(table.busy(keys).size() == 2 && table.peek(keys[0]) != 0U);
         static_cast<void>(table.watch().wait_for(20us));
+        table.notify_watchers();
     } else if (auto lease = choice == 4 ? table.lease_passing({keys[0]}) : table.lease({keys[0]})) {
         const std::vector more(choice * choice, keys[1]);
         static_cast<void>(lease->try_extend(more));
