@@ -30,7 +30,7 @@ macro_rules! after_fork {
             #[used]
             #[cfg_attr(
                 target_vendor = "apple",
-                unsafe(link_section = "__DATA,__mod_init_func")
+                unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs")
             )]
             // The last priority before those that programs may give their own constructors.
             #[cfg_attr(

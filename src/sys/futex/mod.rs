@@ -52,35 +52,8 @@ mod platform {
 }
 
 #[cfg(target_vendor = "apple")]
-mod platform {
-    use super::{AtomicU32, Duration};
-    use core::ffi::{c_int, c_void};
-
-    const COMPARE_AND_WAIT: u32 = 1;
-    const NO_ERRNO: u32 = 0x0100_0000;
-
-    // The calls under libc++'s `atomic::wait`. Their public successors need macOS 14.4.
-    unsafe extern "C" {
-        fn __ulock_wait(operation: u32, address: *mut c_void, value: u64, micros: u32) -> c_int;
-        fn __ulock_wake(operation: u32, address: *mut c_void, value: u64) -> c_int;
-    }
-
-    pub(crate) fn wait(word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
-        // 0 means for ever.
-        let micros = timeout.map_or(0, |timeout| {
-            let micros = timeout.as_nanos().div_ceil(1000).max(1);
-            micros.try_into().unwrap_or(u32::MAX)
-        });
-        let operation = COMPARE_AND_WAIT | NO_ERRNO;
-        // SAFETY: the word outlives the call, which only reads it.
-        unsafe { __ulock_wait(operation, word.as_ptr().cast(), expected.into(), micros) };
-    }
-
-    pub(crate) fn wake_one(word: *const AtomicU32) {
-        // SAFETY: the call does not touch the memory at the address.
-        unsafe { __ulock_wake(COMPARE_AND_WAIT | NO_ERRNO, word.cast_mut().cast(), 0) };
-    }
-}
+#[path = "apple.rs"]
+mod platform;
 
 #[cfg(windows)]
 mod platform {
