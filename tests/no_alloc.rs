@@ -194,7 +194,10 @@ type Part<'a> = &'a (dyn Fn() + Sync);
 fn allocations_when(run: fn(Part<'static>), extra: fn()) -> usize {
     let duet: &Duet = Box::leak(Box::default());
     watched(move || {
-        let partner = thread::spawn(|| duet.play(false));
+        // On Windows no thread can start while another is in a destructor, which holds the loader's
+        // lock. So the partner starts first.
+        let partner = thread::spawn(|| (duet.meet(), duet.play(false)));
+        duet.meet();
         run(Box::leak(Box::new(move || {
             duet.play(true);
             counted(&duet.allocations, extra);

@@ -29,8 +29,7 @@ impl ExitHook {
 /// memory is still there.
 #[cfg(any(
     all(target_os = "linux", not(target_env = "ohos")),
-    target_os = "freebsd",
-    all(windows, target_env = "msvc")
+    target_os = "freebsd"
 ))]
 mod platform {
     use super::ExitHook;
@@ -89,7 +88,6 @@ mod platform {
 
     /// Runs as a shared library is unloaded, whose threads would otherwise go on to call a
     /// destructor that is gone. It also runs as the process exits, to no effect.
-    #[cfg(unix)]
     #[used]
     #[unsafe(link_section = ".fini_array")]
     static AT_UNLOAD: extern "C" fn() = {
@@ -116,7 +114,6 @@ mod platform {
         }
     }
 
-    #[cfg(unix)]
     mod table {
         use core::ffi::c_void;
 
@@ -142,47 +139,64 @@ mod platform {
             unsafe { libc::pthread_key_delete(key as libc::pthread_key_t) };
         }
     }
+}
 
-    #[cfg(windows)]
-    mod table {
-        use core::ffi::c_void;
+/// Windows' loader calls the functions that each module lists in its `.CRT$XL*` sections, in order of
+/// name, as any thread exits. They go with the module when it is unloaded.
+///
+/// A fiber-local value's callback would come before std's destructors, and so miss a hook that one of
+/// them arms. It would also run when a fiber is deleted, on a thread that lives on.
+#[cfg(all(windows, target_env = "msvc"))]
+mod platform {
+    use super::ExitHook;
+    use core::cell::Cell;
+    use core::ffi::c_void;
 
-        #[link(name = "kernel32")]
-        unsafe extern "system" {
-            fn FlsAlloc(destructor: unsafe extern "system" fn(*const c_void)) -> u32;
-            fn FlsSetValue(key: u32, value: *const c_void) -> i32;
-            fn FlsFree(key: u32) -> i32;
-            fn GetModuleHandleExW(flags: u32, name: *const c_void, module: *mut usize) -> i32;
+    const DLL_THREAD_DETACH: u32 = 3;
+    /// One for the owner id, and one for the row of slots. Any more would be refused.
+    const HOOKS: usize = 2;
+
+    struct Armed {
+        hooks: [Cell<Option<&'static ExitHook>>; HOOKS],
+        /// The hooks have run. A later `DllMain` can still use a gate.
+        has_exited: Cell<bool>,
+    }
+
+    std::thread_local! {
+        static ARMED: Armed = const {
+            Armed { hooks: [const { Cell::new(None) }; HOOKS], has_exited: Cell::new(false) }
+        };
+    }
+
+    /// It comes after the thread-local destructors of std, in `XLB`, and of C++, in `XLD`.
+    #[unsafe(link_section = ".CRT$XLY")]
+    static CALLBACK: extern "system" fn(*mut c_void, u32, *mut c_void) = run_hooks;
+
+    extern "system" fn run_hooks(_module: *mut c_void, reason: u32, _: *mut c_void) {
+        if reason == DLL_THREAD_DETACH {
+            ARMED.with(|armed| {
+                armed.has_exited.set(true);
+                let hooks = armed.hooks.iter().filter_map(Cell::take);
+                hooks.for_each(|hook| (hook.run)());
+            });
+        }
+    }
+
+    pub(super) struct Key;
+
+    impl Key {
+        pub(super) const fn new() -> Self {
+            Self
         }
 
-        /// Pins the DLL that holds this code, so that it outlasts the threads that will call it.
-        fn keep_loaded() {
-            const PIN: u32 = 1;
-            const FROM_ADDRESS: u32 = 4;
-            // SAFETY: with FROM_ADDRESS the name is any address in the module.
-            unsafe { GetModuleHandleExW(PIN | FROM_ADDRESS, destructor as *const c_void, &mut 0) };
-        }
-
-        unsafe extern "system" fn destructor(value: *const c_void) {
-            // SAFETY: `Key::arm` stored the value.
-            unsafe { super::run(value) }
-        }
-
-        pub(super) fn create() -> Option<usize> {
-            keep_loaded();
-            // SAFETY: the destructor has the signature that the call expects.
-            let key = unsafe { FlsAlloc(destructor) };
-            (key != u32::MAX).then_some(key as usize)
-        }
-
-        pub(super) unsafe fn set(key: usize, value: *const c_void) -> bool {
-            // SAFETY: the caller passes a live key.
-            unsafe { FlsSetValue(key as u32, value) != 0 }
-        }
-
-        pub(super) unsafe fn delete(key: usize) {
-            // SAFETY: the caller passes a live key that nobody uses.
-            unsafe { FlsFree(key as u32) };
+        pub(super) fn arm(&self, hook: &'static ExitHook) -> bool {
+            // SAFETY: it reads a static. The read keeps the callback in the module, as std's does.
+            unsafe { (&raw const CALLBACK).read_volatile() };
+            ARMED.with(|armed| {
+                let room = armed.hooks.iter().find(|room| room.get().is_none());
+                let room = room.filter(|_| !armed.has_exited.get());
+                room.map(|room| room.set(Some(hook))).is_some()
+            })
         }
     }
 }

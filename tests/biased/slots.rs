@@ -119,3 +119,49 @@ fn a_thread_can_tick_after_it_has_given_its_row_back() {
         assert_free(&GATE);
     });
 }
+
+#[test]
+fn a_row_that_is_first_borrowed_in_a_destructor_is_lent_again() {
+    in_own_process(|| {
+        let gate = leak(biased_gate());
+        for _ in 0..=ROWS {
+            on_another_thread(|| in_thread_local_destructor(|| gate.tick().tack()));
+        }
+        on_another_thread(|| slot_tick(gate).tack());
+    });
+}
+
+#[cfg(all(windows, target_env = "msvc"))]
+#[test]
+fn a_thread_keeps_its_row_when_a_fiber_is_deleted() {
+    use std::ffi::c_void;
+
+    type Fiber = *mut c_void;
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn ConvertThreadToFiber(argument: *mut c_void) -> Fiber;
+        fn CreateFiber(stack: usize, start: extern "system" fn(Fiber), argument: Fiber) -> Fiber;
+        fn SwitchToFiber(fiber: Fiber);
+        fn DeleteFiber(fiber: Fiber);
+    }
+
+    static GATE: BiasedGate = BiasedGate::new();
+    extern "system" fn tick_and_return(caller: Fiber) {
+        slot_tick(&GATE).tack();
+        // SAFETY: the caller is a fiber of this thread.
+        unsafe { SwitchToFiber(caller) };
+    }
+
+    in_own_process(|| {
+        earn_bias(&GATE);
+        // SAFETY: the thread is a fiber before it switches, and deletes one that is not running.
+        unsafe {
+            let caller = ConvertThreadToFiber(std::ptr::null_mut());
+            let fiber = CreateFiber(0, tick_and_return, caller);
+            assert!(!caller.is_null() && !fiber.is_null());
+            SwitchToFiber(fiber);
+            DeleteFiber(fiber);
+        }
+        slot_tick(&GATE).tack();
+    });
+}
