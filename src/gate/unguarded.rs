@@ -37,6 +37,9 @@ use crate::word::{OWNER, SCHEDULED, Word};
 use core::fmt;
 use core::time::Duration;
 
+// The entries and their releases are always inlined. A binding's `Wait` is a constant, and a second call
+// inside its own would cost an uncontended tick a quarter more.
+
 /// How long an entry may wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
@@ -139,7 +142,7 @@ fn is_exclusive(word: Word) -> bool {
 /// # Errors
 ///
 /// `WouldBlock` or `TimedOut` as `wait` says, and `Limit`.
-#[inline]
+#[inline(always)]
 pub fn tick(gate: &Gate, wait: Wait) -> Result<(), Error> {
     let site = Site::caller();
     if wait != Wait::Forever {
@@ -168,7 +171,7 @@ pub fn tick_passing(gate: &Gate) -> Result<(), Error> {
 /// # Errors
 ///
 /// `WouldBlock` or `TimedOut` as `wait` says, and `Deadlock` instead of waiting for itself.
-#[inline]
+#[inline(always)]
 pub fn exclusive(gate: &Gate, wait: Wait) -> Result<(), Error> {
     #[cold]
     #[inline(never)]
@@ -196,7 +199,7 @@ pub fn exclusive(gate: &Gate, wait: Wait) -> Result<(), Error> {
 /// # Errors
 ///
 /// `WouldBlock` or `TimedOut` as `wait` says, and `Limit`.
-#[inline]
+#[inline(always)]
 pub fn toe(gate: &Gate, wait: Wait) -> Result<(), Error> {
     #[cold]
     #[inline(never)]
@@ -288,7 +291,7 @@ pub unsafe fn downgrade(gate: &Gate) -> Result<(), Error> {
 /// # Safety
 ///
 /// See [the module's](self#safety).
-#[inline]
+#[inline(always)]
 pub unsafe fn tack(gate: &Gate) -> Result<(), Error> {
     require_tick(gate)?;
     gate.step_out(AsTick.into());
@@ -304,7 +307,7 @@ pub unsafe fn tack(gate: &Gate) -> Result<(), Error> {
 /// # Safety
 ///
 /// See [the module's](self#safety).
-#[inline]
+#[inline(always)]
 pub unsafe fn release_exclusive(gate: &Gate) -> Result<(), Error> {
     require_exclusive(gate)?;
     gate.step_out(AsToe.into());
@@ -320,7 +323,7 @@ pub unsafe fn release_exclusive(gate: &Gate) -> Result<(), Error> {
 /// # Safety
 ///
 /// See [the module's](self#safety).
-#[inline]
+#[inline(always)]
 pub unsafe fn release_toe(gate: &Gate) -> Result<(), Error> {
     let word = gate.load();
     require(word.has(OWNER))?;
