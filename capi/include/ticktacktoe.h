@@ -11,6 +11,7 @@
 // - A call that makes an object and fails sets its pointer to null.
 // - A gate does not know who holds a tick, an exclusive or a schedule. A release of one that the gate
 //   does not have gives TTT_NOT_HELD, but a release of somebody else's cannot be told from a right one.
+//   Nor can a tack, clone or upgrade with no tick, while another thread is asking for one.
 // - A lease, a relocation or a watch that a call takes without const is that call's alone.
 // - Each release happens before every later acquisition. Ticks do not order one another.
 // - Timeouts are on the monotonic clock, and signals do not end a wait. Nothing unwinds.

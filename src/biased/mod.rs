@@ -117,7 +117,7 @@ impl BiasedGate {
     }
 
     /// [`tick`](Self::tick), but it passes waiting toes while other ticks are held. See
-    /// [`Gate::tick_passing`].
+    /// [`Gate::tick_passing`]. It uses the bias, but does not count towards earning it.
     ///
     /// # Panics
     ///
@@ -247,7 +247,8 @@ impl BiasedGate {
     }
 
     /// It waits as a tick with a schedule, which holds back toes and new ticks as its toe would, but
-    /// lets [`tick_passing`](Self::tick_passing) in. The schedule also keeps the bias from returning.
+    /// lets [`tick_passing`](Self::tick_passing) in. It goes round again only if the bias has
+    /// returned meanwhile, which takes thousands of ticks.
     #[cold]
     #[inline(never)]
     #[track_caller]
@@ -256,14 +257,16 @@ impl BiasedGate {
         mut toe: Exclusive<'a>,
         patience: Patience,
     ) -> Option<BiasedExclusive<'a>> {
-        let mut scheduled = None;
         while patience.may_wait() && !patience.has_run_out() {
-            // If another toe has the schedule, it is waiting for the word, and so keeps it meanwhile.
-            scheduled = scheduled.or_else(|| self.word.schedule_toe());
+            let scheduled = self.word.schedule_toe();
             let tick = toe.downgrade();
-            self.bias.wait_for_slots(patience).then_some(())?;
-            let upgraded = tick.try_upgrade().ok();
-            toe = upgraded.or_else(|| self.word.exclusive_within(patience))?;
+            let are_clear = self.bias.wait_for_slots(patience);
+            let upgraded = tick.try_upgrade();
+            // Before it leaves the word, so that the next toe finds no schedule. Under one, later toes
+            // would also pass the reservation of this one, if that now has to queue.
+            drop(scheduled);
+            are_clear.then_some(())?;
+            toe = (upgraded.ok()).or_else(|| self.word.exclusive_within(patience))?;
             if self.bias.end() {
                 return Some(BiasedExclusive(toe));
             }

@@ -23,7 +23,8 @@
 //!
 //! A gate does not know who holds a tick, an exclusive toe or a schedule. So if it has a hold of the
 //! kind that an unsafe call here names, the caller must have one that no guard stands for, and that
-//! nothing relies on after a release.
+//! nothing relies on after a release. The word also counts some ticks that are still asking, so the
+//! same goes for a tick whenever another thread may be asking for one.
 //!
 //! The `diagnostics` feature counts these holds as unlisted. A forgotten guard's hold may be released
 //! here too, and is then listed until the gate's next holder.

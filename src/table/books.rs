@@ -1,11 +1,10 @@
 //! A buffer's life: it is inserted, retired, and reaped once nobody holds it.
 
-use super::passing::Passers;
+use super::passing::{Passers, Waiter};
 use super::shared::Shared;
 use super::slot::Slot;
 use super::wanted::Wanted;
 use super::{Key, Table};
-use crate::mode::Mode;
 use crate::refused::{Denied, Refused};
 use crate::sys::LAST_GENERATION;
 use crate::waiter::{Alarm, Alarms};
@@ -23,8 +22,8 @@ pub(super) struct Books {
     /// Slots to use again, from the back, where their memory is warm.
     vacant: VecDeque<u32>,
     retired: Vec<Key>,
-    /// The calls that wait, each with the slots that it asks for and the strongest mode among them.
-    pub(super) alarms: Alarms<(Wanted, Mode)>,
+    /// The calls that wait, each with the slots that it asks for and what it is.
+    pub(super) alarms: Alarms<(Wanted, Waiter)>,
     pub(super) passers: Passers,
 }
 
@@ -197,20 +196,20 @@ pub(super) struct Waiting<'a, T> {
 
 impl<T> Shared<T> {
     /// Begins a wait for `keys`, whose slots are `wanted`. From here on a key that is retired rings the
-    /// alarm, so the call cannot be left waiting for its slot's next tenant. If `mode` is a toe, a lease
-    /// that passes rings it too.
+    /// alarm, so the call cannot be left waiting for its slot's next tenant. A lease that passes rings
+    /// it too, as `waiter` says.
     pub(super) fn begin_waiting(
         &self,
         keys: impl Iterator<Item = Key>,
         wanted: Wanted,
-        mode: Mode,
+        waiter: Waiter,
     ) -> Result<Waiting<'_, T>, Denied> {
         let alarm = Alarm::new();
         let mut books = self.written.books.lock();
-        let is_passed = mode == Mode::Toe && books.passers.want_any_of(&wanted);
-        books.alarms.add(&alarm, (wanted, mode));
+        let is_over = books.passers.end_the_wait_of(waiter, &wanted);
+        books.alarms.add(&alarm, (wanted, waiter));
         drop(books);
-        if is_passed {
+        if is_over {
             alarm.ring();
         }
         match self.first_retired(keys) {

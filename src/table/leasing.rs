@@ -4,6 +4,7 @@
 //! thousands of other buffers. It waits for a tick in the word that refused it, and tries again while
 //! it has that. If toes keep turning up elsewhere, it enters every word in order, as a set does.
 
+use super::passing::Waiter;
 use super::shared::Shared;
 use super::wanted::Wanted;
 use super::{Key, Lease, Table};
@@ -115,7 +116,7 @@ impl<T> Table<T> {
         if denied.why != Refused::WouldBlock || !patience.may_wait() {
             return Err(shared.explain(all(), denied));
         }
-        let waiting = shared.begin_waiting(all(), shared.slots_of(keys), Mode::Tick)?;
+        let waiting = shared.begin_waiting(all(), shared.slots_of(keys), Waiter::Lease)?;
         for _ in 0..LEASE_ROUNDS {
             let (index, key) = (denied.index, keys[denied.index]);
             let slot = shared.slot_of(key).expect("a busy key has a slot");

@@ -4,11 +4,9 @@
 //! rings the move's alarm. The move lets go, and starts again once the lease has been taken. Both register
 //! under the books' lock, so whichever comes second sees the other.
 
-use super::shared::Shared;
 use super::slot::Slot;
 use super::wanted::Wanted;
 use super::{Key, Lease, Table};
-use crate::mode::Mode;
 use crate::refused::{Denied, Refused};
 use std::sync::Arc;
 
@@ -16,9 +14,26 @@ use std::sync::Arc;
 #[derive(Default)]
 pub(super) struct Passers(Vec<Arc<[usize]>>);
 
+/// What a waiting call is, to a lease that passes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Waiter {
+    /// It asks for ticks only, and is left alone.
+    Lease,
+    /// Its alarm rings when a lease begins to pass it.
+    Move,
+    /// A move that has let go. Its alarm rings when that lease has been taken.
+    Passed,
+}
+
 impl Passers {
-    pub(super) fn want_any_of(&self, wanted: &Wanted) -> bool {
-        self.0.iter().any(|slots| overlap(slots, wanted))
+    /// Whether the ring that `waiter` listens for is due already.
+    pub(super) fn end_the_wait_of(&self, waiter: Waiter, wanted: &Wanted) -> bool {
+        let is_passed = || self.0.iter().any(|slots| overlap(slots, wanted));
+        match waiter {
+            Waiter::Lease => false,
+            Waiter::Move => is_passed(),
+            Waiter::Passed => !is_passed(),
+        }
     }
 }
 
@@ -35,29 +50,27 @@ struct Passing<'a, T> {
 impl<'a, T> Passing<'a, T> {
     fn begin(table: &'a Table<T>, keys: &[Key]) -> Self {
         let slots = keys.iter().filter_map(|&key| table.0.slot_of(key));
-        let slots: Arc<[usize]> = slots.map(Slot::address).collect();
-        let mut books = table.0.written.books.lock();
-        books.passers.0.push(Arc::clone(&slots));
-        let moves =
-            (books.alarms).take_if(|(wanted, mode)| *mode == Mode::Toe && overlap(&slots, wanted));
+        let slots = slots.map(Slot::address).collect();
+        let this = Self { table, slots };
+        this.tell(Waiter::Move, |all| all.push(Arc::clone(&this.slots)));
+        this
+    }
+
+    /// Changes the list of passers, and rings each such `waiter` that asks for any of its slots.
+    fn tell(&self, waiter: Waiter, change: impl FnOnce(&mut Vec<Arc<[usize]>>)) {
+        let mut books = self.table.0.written.books.lock();
+        change(&mut books.passers.0);
+        let alarms =
+            (books.alarms).take_if(|(wanted, is)| *is == waiter && overlap(&self.slots, wanted));
         drop(books);
-        moves.ring_all();
-        Self { table, slots }
+        alarms.ring_all();
     }
 }
 
 impl<T> Drop for Passing<'_, T> {
     fn drop(&mut self) {
-        let mut books = self.table.0.written.books.lock();
-        (books.passers.0).retain(|slots| !Arc::ptr_eq(slots, &self.slots));
-        drop(books);
-        self.table.notify_watchers();
-    }
-}
-
-impl<T> Shared<T> {
-    pub(super) fn is_passed(&self, wanted: &Wanted) -> bool {
-        self.written.books.lock().passers.want_any_of(wanted)
+        let is_other = |slots: &Arc<_>| !Arc::ptr_eq(slots, &self.slots);
+        self.tell(Waiter::Passed, |all| all.retain(is_other));
     }
 }
 

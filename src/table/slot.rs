@@ -21,7 +21,8 @@ sys::global! {
 
 sys::after_fork!(unlock_stripes);
 
-/// A place that was being written stays behind its word, which that thread had closed.
+/// A place that was being written stays behind that thread's toe. Only `peek` could read it half
+/// written, which docs/platforms.md forbids to the child.
 ///
 /// # Safety
 ///

@@ -3,6 +3,7 @@
 //! A call that waits for a word holds only those of lower slots. One that waits for a lease holds all
 //! its words, but a lease never waits. So there is no cycle.
 
+use super::passing::Waiter;
 use super::relocation::Part;
 use super::scan::Closed;
 use super::slot::{Slot, SlotPointer};
@@ -230,26 +231,26 @@ impl<T> Taking<T> {
         let table = self.relocation.table.clone();
         loop {
             let waited = self.wait_for_all(patience).await;
-            let is_live = |this: &Self| table.0.first_retired(this.keys()).is_none();
+            let is_live = || table.0.first_retired(self.keys()).is_none();
             let index = match waited {
                 // The alarm has rung, and not for a retirement.
-                Err(Denied { index, why }) if why == Refused::Retired && is_live(self) => index,
+                Err(Denied { index, why }) if why == Refused::Retired && is_live() => index,
                 settled => return settled,
             };
             self.relocation.release_if(|_| true);
-            let mut watch = table.watch();
-            while table.0.is_passed(&self.wanted) && is_live(self) {
-                let ended = watch.wait_within(patience).await;
-                ended.map_err(|why| Denied { index, why })?;
+            let aside =
+                (table.0).begin_waiting(self.keys(), self.wanted.clone(), Waiter::Passed)?;
+            if let Err(why @ Refused::TimedOut) = aside.alarm.wait(patience).await {
+                return Err(Denied { index, why });
             }
         }
     }
 
     async fn wait_for_all(&mut self, patience: Patience) -> Result<(), Denied> {
         let table = self.relocation.table.clone();
-        let strongest = self.relocation.parts.iter().map(|part| part.mode).max();
-        let mode = strongest.unwrap_or(Mode::Tick);
-        let waiting = (table.0).begin_waiting(self.keys(), self.wanted.clone(), mode)?;
+        let has_toe = (0..self.relocation.len()).any(|index| self.is_toe(index));
+        let waiter = if has_toe { Waiter::Move } else { Waiter::Lease };
+        let waiting = (table.0).begin_waiting(self.keys(), self.wanted.clone(), waiter)?;
         let alarm = &waiting.alarm;
 
         // It may keep the words below the lowest that it lacks, and takes the rest again in order.

@@ -139,7 +139,7 @@ impl<T> Watch<T> {
         waited.expect("a wait with no deadline does not give up");
     }
 
-    pub(super) async fn wait_within(&mut self, patience: Patience) -> Result<(), Refused> {
+    async fn wait_within(&mut self, patience: Patience) -> Result<(), Refused> {
         let (ends, seen) = (&self.table.0.written.ends, &mut self.seen);
         let ended = Condition {
             topic: Topic::of(ends),

@@ -65,6 +65,21 @@ impl Alarm {
         self.0.notify(true);
     }
 
+    /// Waits for nothing but the ring, which gives `Retired` as it does in any wait.
+    #[cfg(feature = "table")]
+    pub(crate) async fn wait(
+        &self,
+        patience: super::Patience,
+    ) -> Result<(), crate::refused::Refused> {
+        use super::condition::{Condition, Topic};
+        let never = Condition {
+            topic: Topic::of(&*self.0),
+            holds: || false,
+            announce: || (),
+        };
+        super::wait(never, patience, Some(self)).await
+    }
+
     pub(super) fn parker(&self) -> &Parker {
         &self.0.parker
     }

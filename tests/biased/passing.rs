@@ -21,3 +21,21 @@ fn it_passes_toes_that_wait_for_a_slot_or_for_the_word() {
         }
     });
 }
+
+#[test]
+fn a_toe_that_was_passed_waits_for_the_word_as_any_other() {
+    watched(|| {
+        let gate = biased_gate();
+        let stream = slot_tick(&gate);
+        thread::scope(|scope| {
+            scope.spawn(|| drop(gate.exclusive()));
+            wait_until("the toe waits", || gate.try_tick().is_none());
+            let _launch = gate.tick_passing();
+            drop(stream);
+            wait_for_parked_toe(&gate);
+            // Under a schedule, later toes would pass its reservation without end.
+            assert!(format!("{gate:?}").contains("scheduled: false"));
+        });
+        assert_free(&gate);
+    });
+}

@@ -63,6 +63,10 @@ fn a_move_that_stands_aside_still_times_out_and_hears_of_a_retirement() {
             let launch = scope.spawn(|| refusal(table.lease_passing(&keys)));
             wait_until("the move is called off", || mover.is_woken());
             assert!(mover.poll().is_none());
+            // Woken by every end, it would never get to its deadline on a busy table.
+            table.lease(&[b]).unwrap().tack();
+            table.notify_watchers();
+            assert!(!mover.is_woken());
             let timed = table.try_relocate_for(&[b], BRIEF);
             assert_eq!(refusal(timed), (0, Refused::TimedOut));
             table.retire(b).unwrap();
