@@ -275,8 +275,8 @@ enum ttt_status ttt_table_busy(const struct ttt_table *table,
                                bool *busy);
 
 // Keeps the buffers of `keys` in place: all of them, or none. It waits while any is being moved,
-// or a move waits for it. Keys may repeat. It allocates nothing once this thread has had as many
-// leases in flight, of as many keys.
+// or a move waits for it. Keys may repeat. Unless it has to wait, it allocates nothing once this
+// thread has had as many leases in flight, of as many keys.
 //
 // `TTT_RETIRED` if a key is retired, before or during the wait, and `TTT_LIMIT` past
 // `TTT_MAX_OWNERS`. On any refusal `*denied` is that key's index, unless `denied` is null.
@@ -317,7 +317,11 @@ enum ttt_status ttt_table_lease_passing(const struct ttt_table *table,
 // never allocates, and calls no code of yours. So it can be given straight to a driver:
 //
 // `cudaLaunchHostFunc(stream, ttt_lease_release, lease);`
-TTT_API void ttt_lease_release(void *lease);
+//
+// It must run exactly once. So do not capture it in a graph, which would run it at every replay: take
+// a lease around each launch of the graph. If the driver reports an error, it may never run.
+TTT_API
+void ttt_lease_release(void *lease);
 
 // Says how many keys the lease was given, repeats included.
 TTT_API enum ttt_status ttt_lease_len(const struct ttt_lease *lease, size_t *count);
@@ -416,7 +420,7 @@ enum ttt_status ttt_table_acquire_for(const struct ttt_table *table,
                                       size_t *denied);
 
 // Ends a `ttt_relocation`, on any thread, or does nothing if it is null. Like `ttt_lease_release`,
-// it can be given straight to a driver.
+// it can be given straight to a driver, and must run exactly once.
 TTT_API void ttt_relocation_release(void *relocation);
 
 // Says how many keys the relocation has, repeats and released ones included.
@@ -447,7 +451,7 @@ enum ttt_status ttt_relocation_commit(struct ttt_relocation *relocation,
                                       uint64_t *old);
 
 // Lets go of the buffer at `index`, as when its copy has finished, and keeps the others at their
-// indexes.
+// indexes. A key that repeats is released at every index.
 //
 // `TTT_NOT_HELD` if it has been released already.
 TTT_API enum ttt_status ttt_relocation_release_at(struct ttt_relocation *relocation, size_t index);

@@ -11,7 +11,7 @@ use ticktacktoe::unguarded::Wait;
 const MAX_COUNT: usize = u32::MAX as usize;
 
 #[inline(always)]
-fn check<T>(pointer: *const T) -> Outcome {
+pub(crate) fn check<T>(pointer: *const T) -> Outcome {
     (!pointer.is_null() && pointer.is_aligned())
         .then_some(())
         .ok_or(TTT_BAD_POINTER)

@@ -1,7 +1,7 @@
 //! `Lease`. C's pointer is the lease's own raw one, so taking and ending it allocate nothing.
 
-use crate::arguments::{handle, optional, output, outputs, shared};
-use crate::status::{Outcome, TTT_BAD_POINTER, TTT_OUT_OF_RANGE, status_of, ttt_status};
+use crate::arguments::{check, handle, optional, output, outputs, shared};
+use crate::status::{Outcome, TTT_OUT_OF_RANGE, status_of, ttt_status};
 use crate::table::{keys_at, report, ttt_key, ttt_table, with_owner_id};
 use crate::tsan::{self, Event, Holds, hidden};
 use std::ffi::c_void;
@@ -17,9 +17,7 @@ pub struct ttt_lease(());
 /// For this function and the next, the header's contract.
 #[inline(always)]
 unsafe fn look<R>(lease: *const ttt_lease, look: impl FnOnce(&Lease<u64>) -> R) -> Outcome<R> {
-    if lease.is_null() {
-        return Err(TTT_BAD_POINTER);
-    }
+    check(lease.cast::<usize>())?;
     // SAFETY: the caller's promise; every `ttt_lease` comes from `into_raw`.
     Ok(unsafe { Lease::with_raw(lease.cast(), look) })
 }
@@ -63,8 +61,8 @@ fn announce_end(lease: &Lease<u64>) {
 }
 
 /// Keeps the buffers of `keys` in place: all of them, or none. It waits while any is being moved,
-/// or a move waits for it. Keys may repeat. It allocates nothing once this thread has had as many
-/// leases in flight, of as many keys.
+/// or a move waits for it. Keys may repeat. Unless it has to wait, it allocates nothing once this
+/// thread has had as many leases in flight, of as many keys.
 ///
 /// `TTT_RETIRED` if a key is retired, before or during the wait, and `TTT_LIMIT` past
 /// `TTT_MAX_OWNERS`. On any refusal `*denied` is that key's index, unless `denied` is null.
@@ -129,6 +127,9 @@ pub unsafe extern "C" fn ttt_table_lease_passing(
 /// never allocates, and calls no code of yours. So it can be given straight to a driver:
 ///
 /// `cudaLaunchHostFunc(stream, ttt_lease_release, lease);`
+///
+/// It must run exactly once. So do not capture it in a graph, which would run it at every replay: take
+/// a lease around each launch of the graph. If the driver reports an error, it may never run.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ttt_lease_release(lease: *mut c_void) {
     if lease.is_null() {
@@ -223,9 +224,7 @@ pub unsafe extern "C" fn ttt_lease_try_extend(
     status_of(|| {
         // SAFETY: the header's contract.
         let (keys, denied) = unsafe { (keys_at(keys, count)?, optional(denied)?) };
-        if lease.is_null() {
-            return Err(TTT_BAD_POINTER);
-        }
+        check(lease.cast::<usize>())?;
         // SAFETY: the header's contract.
         let extended = hidden(|| unsafe { Lease::<u64>::try_extend_raw(lease.cast(), keys) });
         extended.map_err(|refusal| report(refusal, denied))?;

@@ -247,7 +247,7 @@ pub unsafe extern "C" fn ttt_table_acquire_for(
 }
 
 /// Ends a `ttt_relocation`, on any thread, or does nothing if it is null. Like `ttt_lease_release`,
-/// it can be given straight to a driver.
+/// it can be given straight to a driver, and must run exactly once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ttt_relocation_release(relocation: *mut c_void) {
     let relocation = relocation.cast::<ttt_relocation>();
@@ -332,7 +332,7 @@ pub unsafe extern "C" fn ttt_relocation_commit(
 }
 
 /// Lets go of the buffer at `index`, as when its copy has finished, and keeps the others at their
-/// indexes.
+/// indexes. A key that repeats is released at every index.
 ///
 /// `TTT_NOT_HELD` if it has been released already.
 #[unsafe(no_mangle)]

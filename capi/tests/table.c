@@ -61,6 +61,8 @@ static void a_lease_gives_its_places_and_keeps_out_moves(void) {
     uint64_t places[2];
     OK(ttt_lease_places(lease, 1, 2, places));
     CHECK(lease_len(lease) == 3 && places[0] == place_of(1) && places[1] == place_of(2));
+    size_t count;
+    GIVES(TTT_BAD_POINTER, ttt_lease_len((const ttt_lease *)((const char *)lease + 1), &count));
     GIVES(TTT_OUT_OF_RANGE, ttt_lease_place(lease, 3, places));
     GIVES(TTT_OUT_OF_RANGE, ttt_lease_places(lease, 2, 2, places));
     GIVES(TTT_OUT_OF_RANGE, ttt_lease_places(lease, SIZE_MAX, 2, places));
@@ -73,7 +75,6 @@ static void a_lease_gives_its_places_and_keeps_out_moves(void) {
     CHECK(busy(&f) == 6);
 
     OK(ttt_table_relocate_idle(f.table, f.keys, BUFFERS, &move));
-    size_t count;
     ttt_key key;
     OK(ttt_relocation_len(move, &count));
     OK(ttt_relocation_key(move, 0, &key));

@@ -112,7 +112,10 @@ private:
 
 // A tick on each buffer of a launch. Destroying it, on any thread, is the tack. For a driver:
 //
-//     cudaLaunchHostFunc(stream, ttt_lease_release, lease.detach());
+//     if (cudaLaunchHostFunc(stream, ttt_lease_release, lease.native_handle()) == cudaSuccess)
+//         (void)lease.detach();
+//
+// That must run exactly once, so do not capture it in a graph.
 class [[nodiscard]] lease : public detail::handle<ttt_lease, ttt_lease_release> {
 public:
     using handle::handle;
@@ -165,7 +168,8 @@ public:
     std::uint64_t commit(std::size_t index, std::uint64_t new_place) {
         return detail::ask<std::uint64_t>(ttt_relocation_commit, native_handle(), index, new_place);
     }
-    // Lets go of one buffer, and keeps the others at their indexes.
+    // Lets go of one buffer, and keeps the others at their indexes. A key that repeats is released
+    // at every index.
     void release_at(std::size_t index) {
         detail::check(ttt_relocation_release_at(native_handle(), index));
     }
