@@ -248,7 +248,7 @@ impl BiasedGate {
 
     /// It waits as a tick with a schedule, which holds back toes and new ticks as its toe would, but
     /// lets [`tick_passing`](Self::tick_passing) in. It goes round again only if the bias has
-    /// returned meanwhile, which takes thousands of ticks.
+    /// returned meanwhile, which takes thousands of ticks, or a late tick is backing out of a slot.
     #[cold]
     #[inline(never)]
     #[track_caller]
