@@ -37,7 +37,7 @@ fn gates_work_once_the_sleepers_stacks_are_reused() {
 
 #[test]
 fn gates_work_after_forks_beside_busy_waiters() {
-    in_own_process(|| {
+    in_own_process_for(TIME_FOR_FORKS, || {
         let (busy, old) = (Gate::new(), gates_in_every_bucket());
         let step = |index| match index {
             0 => drop((busy.exclusive(), thread::yield_now())),

@@ -28,6 +28,8 @@ use ticktacktoe::Gate;
 
 /// Forks in a test that hopes to catch another thread inside a lock.
 const FORKS: usize = 30;
+/// For so many children that each visit every bucket, under an emulator. Each has a limit of its own.
+const TIME_FOR_FORKS: Duration = HANG.saturating_mul(5);
 
 /// Runs `body` in a child, and fails if that panics, crashes or hangs. The parent drops `body` unrun.
 #[track_caller]
