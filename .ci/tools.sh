@@ -55,3 +55,11 @@ cbindgen() {
     cargo install --quiet --locked --debug --root "$root" cbindgen@0.29.2
     "$root/bin/cbindgen" "$@"
 }
+
+cargo_semver_checks() {
+    local root=$tools/cargo-semver-checks
+    # Its own debug profile optimizes every dependency, which takes far longer than the check.
+    cargo install --quiet --locked --debug --root "$root" cargo-semver-checks@0.51.0 \
+        --config profile.dev.debug=false --config 'profile.dev.package."*".opt-level=0'
+    "$root/bin/cargo-semver-checks" semver-checks "$@"
+}

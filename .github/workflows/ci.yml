@@ -15,7 +15,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          # The package step clones this checkout, which cargo cannot do from a shallow one.
+          # The package step clones this checkout, and the semver step reads the released commit.
           fetch-depth: 0
       - run: rustup toolchain install 1.95.0 --component clippy,rustfmt && rustup default 1.95.0
       - uses: mamba-org/setup-micromamba@v2
