@@ -50,11 +50,12 @@ macro_rules! apply {
 }
 
 impl Atomic {
-    pub(crate) fn new(value: u64) -> Self {
+    /// `address` is where the code under test has it.
+    pub(crate) fn new(value: u64, address: usize) -> Self {
         let execution = execution();
         match execution.checker {
             Checker::Shuttle => return Self::Shuttle(Box::new(value.into())),
-            Checker::Merging => return Self::Merging(merge::Word::new(&execution, value)),
+            Checker::Merging => return Self::Merging(merge::Word::new(&execution, value, address)),
             Checker::Loom => {}
         }
         let atomic = if execution.is_exploring.get() {

@@ -202,4 +202,12 @@ impl Store {
         });
         value.downcast().expect("a key has one type")
     }
+
+    /// The key of the value that `address` is in, and its offset there.
+    pub(super) fn locate(&self, address: usize) -> Option<(usize, usize)> {
+        self.0.borrow().iter().find_map(|(key, value)| {
+            let offset = address.wrapping_sub(Rc::as_ptr(value).addr());
+            (offset < size_of_val(&**value)).then_some((*key, offset))
+        })
+    }
 }

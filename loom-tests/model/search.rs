@@ -2,7 +2,7 @@
 
 use super::dfs::Dfs;
 use super::execution::{Checker, Execution, Settings};
-use super::merge::{self, Role};
+use super::merge::{self, Digests, Role};
 use super::scope::spawn_in_loom;
 use shuttle::scheduler::{PctScheduler, RandomScheduler, ReplayScheduler, Scheduler};
 use std::collections::{BTreeSet, HashSet};
@@ -46,6 +46,14 @@ pub(crate) enum Search {
     Replay(String),
 }
 
+/// What a search keeps of each execution. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Keep {
+    Outcomes,
+    Sights,
+    Histories,
+}
+
 #[derive(Default)]
 pub(crate) struct Findings {
     pub(crate) executions: usize,
@@ -57,11 +65,9 @@ pub(crate) struct Findings {
     pub(crate) has_slept: bool,
     /// Some load came so many writes late that loom may have left out its oldest values.
     pub(crate) has_passed_window: bool,
-    /// Collected only on request.
     pub(crate) histories: HashSet<u64>,
-    /// Each value that a thread found at a place in the source. Collected with the histories, by a
-    /// search that merges states.
-    pub(crate) sights: HashSet<u64>,
+    /// Each value that a thread found at a place in the source. loom does not collect them.
+    pub(crate) sights: Digests,
     outcomes: BTreeSet<Vec<(usize, &'static str)>>,
 }
 
@@ -87,26 +93,27 @@ impl Findings {
         self.outcomes.extend(other.outcomes);
     }
 
-    fn add(&mut self, execution: &Execution, wants_history: bool) {
+    fn add(&mut self, execution: &Execution, keep: Keep) {
         self.executions += 1;
         // What the search did not choose counts for nothing, or luck could hide a gap from a cross-check.
-        if execution.checker == Checker::Merging {
-            if wants_history && merge::role() != Role::Scout {
-                self.sights.extend(execution.trace.sights());
-            }
-            if merge::role() != Role::Whole {
-                self.has_slept |= execution.trace.has_slept.get();
-                return;
-            }
+        let role = match execution.checker {
+            Checker::Merging => merge::role(),
+            _ => Role::Whole,
+        };
+        if keep >= Keep::Sights && execution.checker != Checker::Loom && role != Role::Scout {
+            execution.trace.add_sights(&mut self.sights);
+        }
+        self.has_slept |= execution.trace.has_slept.get();
+        if role != Role::Whole {
+            return;
         }
         let threads = execution.threads.borrow();
         let labels = threads.iter().map(|thread| thread.label);
         let spawned = labels.filter(|&label| label != 0).collect::<BTreeSet<_>>();
         self.most_threads = self.most_threads.max(spawned.len());
-        self.has_slept |= execution.trace.has_slept.get();
         self.has_passed_window |= execution.trace.has_passed_window.get();
         self.outcomes.insert(execution.trace.outcome());
-        if wants_history {
+        if keep == Keep::Histories {
             self.histories.insert(execution.trace.history());
         }
     }
@@ -125,7 +132,7 @@ impl fmt::Display for Findings {
 
 impl Search {
     /// Panics in the first execution that fails.
-    pub(crate) fn run(&self, body: &Body, settings: Settings, wants_histories: bool) -> Findings {
+    pub(crate) fn run(&self, body: &Body, settings: Settings, keep: Keep) -> Findings {
         let (checker, limit) = match *self {
             Self::Loom { limit, .. } => (Checker::Loom, limit),
             Self::Dfs { limit, .. } => (Checker::Shuttle, Some(limit)),
@@ -136,7 +143,7 @@ impl Search {
         let (body, findings) = (Arc::clone(body), Arc::clone(&shared));
         let once = move || {
             let execution = Execution::run(checker, settings, &*body);
-            findings.lock().unwrap().add(&execution, wants_histories);
+            findings.lock().unwrap().add(&execution, keep);
         };
         match *self {
             Self::Loom { bound, limit } if settings.has_large_stack => {

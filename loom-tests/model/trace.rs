@@ -1,9 +1,9 @@
 //! What the threads of one execution did and saw.
 
 use super::execution::{Checker, Execution, execution, try_execution};
-use super::merge;
+use super::merge::{self, Digest, Digests};
 use std::cell::{Cell, RefCell};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::Location;
 
 const SLEEPS: &str = "sleeps";
@@ -59,15 +59,16 @@ impl Trace {
 
     /// A hash for each event, of its thread, its place in the source and its value. A search that
     /// forgets does not let a weak compare-and-swap fail, so failures are left out.
-    pub(super) fn sights(&self) -> Vec<u64> {
-        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+    pub(super) fn add_sights(&self, sights: &mut Digests) {
         let events = self.events.borrow();
-        let sight = |event: &Event| {
-            let place = event.place.map(std::ptr::from_ref);
-            hasher.hash_one((event.thread, event.what, place, event.value))
-        };
         let seen = (events.iter()).filter(|event| ![SLEEPS, FAILS_A_CAS].contains(&event.what));
-        seen.map(sight).collect()
+        for event in seen {
+            let place = event
+                .place
+                .map_or(0, |place| std::ptr::from_ref(place).addr());
+            let who = Digest::NOTHING.then((event.thread as u128) << 64 | place as u128);
+            sights.insert(who.then_static(event.what).then(event.value));
+        }
     }
 }
 

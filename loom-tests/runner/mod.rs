@@ -9,7 +9,7 @@ mod scenario;
 mod table;
 
 pub(crate) use options::Options;
-pub(crate) use scenario::{Scenario, Suite};
+pub(crate) use scenario::{Merging, Scenario, Suite};
 
 use crate::model::{self, Checker};
 use std::cell::{Cell, RefCell};
@@ -43,6 +43,7 @@ pub(crate) fn run(suites: fn(&Options) -> Vec<Suite>) -> ExitCode {
             .scenarios
             .iter()
             .map(|each| (place, named(each), each));
+        let all = all.filter(|(_, _, each)| each.has_long_search() || !options.is_long);
         jobs.extend(all.filter(|(_, name, _)| options.selects(name)));
     }
     if options.lists {

@@ -11,10 +11,10 @@ usage: cargo test --features loom --test models -- [OPTIONS] [FILTER]...
   --skip FILTER       leave these out
   --list              print the names
   --verbose           print each search as it ends
+  --long              run only the searches that the usual run leaves out for their length
+  --merged            only merge states, in each scenario that allows it
   --deep              search as far as --limit allows
-  --merged            run only the searches that merge states
-  --undisturbed       with --deep, give those no disturbance
-  --limit N           with --deep, the executions after which one search gives up
+  --limit N           with --deep or --merged, the executions after which a search gives up
   --seed N            for shuttle's schedules and the generated programs
   --replay SCHEDULE   run the one execution that shuttle printed
   --test-threads N    how many scenarios to run at once";
@@ -30,7 +30,7 @@ pub(crate) struct Options {
     pub(super) replay: Option<String>,
     pub(super) workers: usize,
     pub(super) is_only_merged: bool,
-    pub(super) is_undisturbed: bool,
+    pub(super) is_long: bool,
     pub(super) lists: bool,
     pub(super) is_verbose: bool,
     /// This process is the child in which a scenario is meant to fail.
@@ -57,7 +57,7 @@ impl Options {
             match word.as_str() {
                 "--deep" => options.is_deep = true,
                 "--merged" => options.is_only_merged = true,
-                "--undisturbed" => options.is_undisturbed = true,
+                "--long" => options.is_long = true,
                 "--exact" => options.is_exact = true,
                 "--list" => options.lists = true,
                 "--verbose" => options.is_verbose = true,
@@ -88,9 +88,16 @@ impl Options {
 
     /// The options that decide what a scenario's searches do.
     pub(super) fn rerun_arguments(&self) -> String {
-        let deep = format!(" --deep --limit {}", self.limit);
-        let deep = if self.is_deep { &deep } else { "" };
-        format!(" --seed {}{deep}", self.seed)
+        let flags = [
+            (self.is_long, " --long"),
+            (self.is_only_merged, " --merged"),
+            (self.is_deep, " --deep"),
+        ];
+        let given: String = (flags
+            .iter()
+            .filter_map(|&(is_on, flag)| is_on.then_some(flag)))
+        .collect();
+        format!(" --seed {} --limit {}{given}", self.seed, self.limit)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Options;
 use super::scenario::{Merging, Method, Scenario};
 use super::table::{Row, Searched, cpu_time};
-use crate::model::{Findings, Search, Settings};
+use crate::model::{Findings, Keep, Search, Settings};
 use std::process::Command;
 
 /// shuttle's random runs of a scenario that loom has searched, and as many PCT runs.
@@ -16,6 +16,9 @@ const SAMPLED_SETTINGS: Settings = Settings::each(8);
 const DFS_LIMIT: usize = 1_500;
 /// How many times `--limit` a search that merges states may run. It then has about a gigabyte of them.
 const MERGED_LIMITS: usize = 20;
+/// How many random schedules a merged search is held against, and as many PCT schedules.
+const PROBES: usize = 200;
+const UNDISTURBED: Settings = Settings::each(0);
 
 pub(super) fn check(name: &str, scenario: &Scenario, options: &Options) -> Vec<Row> {
     let mut plan = Plan {
@@ -28,9 +31,13 @@ pub(super) fn check(name: &str, scenario: &Scenario, options: &Options) -> Vec<R
         _ if options.is_only_merged => plan.merge(),
         (_, Some(message), _) if !options.is_child => plan.expect_failure(name, message),
         (_, _, method) => {
-            match *method {
-                Method::Samples(runs) => plan.sample(runs),
-                Method::Loom(bound) => plan.search(bound),
+            match (method, scenario.usual_bound) {
+                (_, None) if options.is_long => {}
+                (_, Some(bound)) if !options.is_long && !options.is_deep => {
+                    plan.search_briefly(bound)
+                }
+                (&Method::Samples(runs), _) => plan.sample(runs),
+                (&Method::Loom(bound), _) => plan.search(bound),
             }
             plan.merge();
         }
@@ -45,12 +52,14 @@ struct Plan<'a> {
 }
 
 impl Plan<'_> {
-    fn run(&mut self, search: Search, settings: Settings, wants_histories: bool) -> Findings {
+    fn run(&mut self, search: Search, settings: Settings, keep: Keep) -> Findings {
         let started = cpu_time();
-        let found = search.run(&self.scenario.body, settings, wants_histories);
+        let found = search.run(&self.scenario.body, settings, keep);
         let searched = match search {
             Search::Loom { .. } if found.is_cut_off => Searched::LoomCutOff,
-            Search::Loom { .. } if settings != self.scenario.settings => Searched::LoomCombined,
+            Search::Loom { bound: None, .. } if settings != self.scenario.settings => {
+                Searched::LoomCombined
+            }
             Search::Loom { bound: None, .. } if found.has_passed_window => Searched::LoomWindowed,
             Search::Loom { bound: None, .. } => Searched::Loom,
             Search::Loom {
@@ -72,6 +81,10 @@ impl Plan<'_> {
         found
     }
 
+    fn check_expectations(&self, found: &Findings) {
+        (self.scenario.expectations.iter()).for_each(|expectation| expectation(found));
+    }
+
     fn search(&mut self, bound: Option<usize>) {
         let Scenario {
             settings,
@@ -84,10 +97,13 @@ impl Plan<'_> {
         let has_shuttle = !cfg!(crossbeam_loom);
         let compares = has_shuttle && bound.is_none() && (is_cross_checked || goes_deep);
 
-        let found = self.run(Search::Loom { bound, limit: None }, settings, compares);
-        for expectation in &self.scenario.expectations {
-            expectation(&found);
-        }
+        let keep = if compares {
+            Keep::Histories
+        } else {
+            Keep::Outcomes
+        };
+        let found = self.run(Search::Loom { bound, limit: None }, settings, keep);
+        self.check_expectations(&found);
         if compares {
             self.cross_check(&found);
         }
@@ -99,6 +115,18 @@ impl Plan<'_> {
         if has_shuttle && !is_canary && found.most_threads > 0 {
             self.sample(SAMPLES);
         }
+    }
+
+    /// In place of a long search.
+    fn search_briefly(&mut self, preemptions: usize) {
+        let (bound, limit) = (Some(preemptions), None);
+        let settings = Settings {
+            follows_retries: false,
+            ..self.scenario.settings
+        };
+        let found = self.run(Search::Loom { bound, limit }, settings, Keep::Outcomes);
+        self.check_expectations(&found);
+        self.sample(SAMPLES);
     }
 
     /// Holds each search against one that leaves out less.
@@ -114,7 +142,7 @@ impl Plan<'_> {
                 limit,
             },
             settings,
-            true,
+            Keep::Histories,
         );
         let missed = merged.histories.difference(&loom.histories).count();
         assert!(
@@ -131,7 +159,7 @@ impl Plan<'_> {
                     limit,
                 },
                 settings,
-                true,
+                Keep::Histories,
             );
             assert!(
                 short.sights == merged.sights && short.outcomes() == merged.outcomes(),
@@ -144,7 +172,11 @@ impl Plan<'_> {
         } else {
             DFS_LIMIT
         };
-        let plain = self.run(Search::Dfs { bound: None, limit }, settings, true);
+        let plain = self.run(
+            Search::Dfs { bound: None, limit },
+            settings,
+            Keep::Histories,
+        );
         let missed = plain.histories.difference(&merged.histories).count();
         assert!(
             missed == 0 && (plain.is_cut_off || plain.histories == merged.histories),
@@ -152,8 +184,9 @@ impl Plan<'_> {
         );
     }
 
+    /// Only a search that was asked for may give up.
     fn merged_limit(&self) -> usize {
-        match self.options.is_deep {
+        match self.options.is_deep || self.options.is_only_merged {
             true => self.options.limit.saturating_mul(MERGED_LIMITS),
             false => usize::MAX,
         }
@@ -163,32 +196,50 @@ impl Plan<'_> {
     fn merge(&mut self) {
         let Options {
             is_deep,
-            is_undisturbed,
+            is_long,
+            is_only_merged,
             ..
         } = *self.options;
         match self.scenario.merging {
-            Merging::Always => {}
-            Merging::Deep if is_deep => {}
+            Merging::Never => return,
+            _ if is_deep || is_only_merged => {}
+            Merging::Long if is_long => {}
+            Merging::Always if !is_long => {}
             _ => return,
         }
         let search = Search::Merged {
             forgets: true,
             limit: self.merged_limit(),
         };
-        let found = self.run(search.clone(), Settings::each(0), false);
+        let found = self.run(search.clone(), UNDISTURBED, Keep::Sights);
         if found.is_cut_off {
             return;
         }
-        for expectation in &self.scenario.expectations {
-            expectation(&found);
-        }
-        if is_deep && !is_undisturbed {
+        self.check_expectations(&found);
+        self.probe(&found);
+        if is_deep {
             let settings = Settings {
                 follows_retries: false,
                 mixes_expiry: false,
                 ..Settings::ANY_ONE
             };
-            self.run(search, settings, false);
+            self.run(search, settings, Keep::Outcomes);
+        }
+    }
+
+    /// Holds a merged search against shuttle's own schedules, which share none of its reductions and
+    /// work where no plain search ends.
+    fn probe(&mut self, merged: &Findings) {
+        let (seed, runs) = (self.options.seed, PROBES);
+        let mut searches = vec![Search::Random { seed, runs }];
+        searches.extend((merged.most_threads > 1).then_some(Search::Pct { seed, runs }));
+        for search in searches {
+            let found = search.run(&self.scenario.body, UNDISTURBED, Keep::Sights);
+            let missed = found.sights.difference(&merged.sights).count();
+            assert!(
+                missed == 0 && found.outcomes().is_subset(&merged.outcomes()),
+                "merging missed {missed} values\nmerged: {merged}\nsampled: {found}"
+            );
         }
     }
 
@@ -201,7 +252,7 @@ impl Plan<'_> {
             ..Settings::each(1)
         };
         if settings != self.scenario.settings {
-            self.run(Search::Loom { bound, limit }, settings, false);
+            self.run(Search::Loom { bound, limit }, settings, Keep::Outcomes);
         }
     }
 
@@ -209,7 +260,7 @@ impl Plan<'_> {
     fn raise(&mut self, first: usize) {
         let (settings, limit) = (self.scenario.settings, Some(self.options.limit));
         for bound in [None].into_iter().chain((first + 1..).map(Some)) {
-            let found = self.run(Search::Loom { bound, limit }, settings, false);
+            let found = self.run(Search::Loom { bound, limit }, settings, Keep::Outcomes);
             if !found.is_cut_off {
                 // The table shows a scenario at the highest bound that it finished.
                 self.rows.retain(|row| match row.searched {
@@ -239,16 +290,14 @@ impl Plan<'_> {
                 1
             };
         let (seed, settings) = (self.options.seed, self.sampled_settings());
-        let mut found = self.run(Search::Random { seed, runs }, settings, false);
+        let mut found = self.run(Search::Random { seed, runs }, settings, Keep::Outcomes);
         // PCT refuses a scenario in which it never has a choice of thread.
         if found.most_threads > 1 {
             // A random schedule seldom lets one thread get far ahead of the rest, and PCT often does.
-            found.join(self.run(Search::Pct { seed, runs }, settings, false));
+            found.join(self.run(Search::Pct { seed, runs }, settings, Keep::Outcomes));
         }
         if let Method::Samples(_) = self.scenario.method {
-            for expectation in &self.scenario.expectations {
-                expectation(&found);
-            }
+            self.check_expectations(&found);
         }
     }
 
@@ -256,7 +305,7 @@ impl Plan<'_> {
         self.run(
             Search::Replay(schedule.into()),
             self.sampled_settings(),
-            false,
+            Keep::Outcomes,
         );
     }
 

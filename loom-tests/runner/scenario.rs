@@ -27,9 +27,12 @@ pub(super) enum Method {
 
 /// In which runs a scenario is searched by merging states.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Merging {
+pub(crate) enum Merging {
     Never,
-    Deep,
+    /// `--merged` and `--deep`, which may give up.
+    OnRequest,
+    /// Those, and `--long`.
+    Long,
     Always,
 }
 
@@ -38,6 +41,8 @@ pub(crate) struct Scenario {
     pub(super) body: Body,
     pub(super) method: Method,
     pub(super) settings: Settings,
+    /// The lower bound of the usual run, if `method` takes too long for that.
+    pub(super) usual_bound: Option<usize>,
     pub(super) merging: Merging,
     pub(super) is_cross_checked: bool,
     /// It is about the checker, so it gets one search, exactly as written.
@@ -55,6 +60,7 @@ impl Scenario {
             body: Arc::new(body),
             method: Method::Loom(None),
             settings: Settings::ANY_ONE,
+            usual_bound: None,
             merging: Merging::Never,
             is_cross_checked: false,
             is_canary: false,
@@ -69,6 +75,24 @@ impl Scenario {
         self.method = Method::Loom(Some(preemptions));
         self.settings.follows_retries = false;
         self
+    }
+
+    /// Leaves loom's search to `--long` and `--deep`. The usual run has this lower bound.
+    pub(crate) fn long(mut self, preemptions: usize) -> Self {
+        self.usual_bound = Some(preemptions);
+        self
+    }
+
+    /// [`long`](Self::long), if its name contains one of `names`.
+    pub(crate) fn long_if_named(self, names: &[&str], preemptions: usize) -> Self {
+        match names.iter().any(|name| self.name.contains(name)) {
+            true => self.long(preemptions),
+            false => self,
+        }
+    }
+
+    pub(super) fn has_long_search(&self) -> bool {
+        self.usual_bound.is_some() || self.merging == Merging::Long
     }
 
     /// Leaves it to shuttle, which can run more threads.
@@ -95,20 +119,10 @@ impl Scenario {
         self
     }
 
-    /// Lets the deep run search it with no bound, by merging states. Its threads must leave nothing
-    /// behind but notes and the model's objects: see `model::merge`.
-    pub(crate) fn mergeable(mut self) -> Self {
-        self.merging = Merging::Deep;
-        self
-    }
-
-    /// [`mergeable`](Self::mergeable), and the usual run does so too if it `is_quick`.
-    pub(crate) fn merged_if(mut self, is_quick: bool) -> Self {
-        self.merging = if is_quick {
-            Merging::Always
-        } else {
-            Merging::Deep
-        };
+    /// Has it searched with no bound, by merging states. Its threads must leave nothing behind but
+    /// notes and the model's objects: see `model::merge`.
+    pub(crate) fn merged(mut self, when: Merging) -> Self {
+        self.merging = when;
         self
     }
 

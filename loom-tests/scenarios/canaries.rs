@@ -5,7 +5,7 @@
 
 use super::buffer::{Buffer, Data, if_entered, under};
 use super::task::block_on;
-use crate::model::{self, Search, Settings, Steps, note};
+use crate::model::{self, Keep, Search, Settings, Steps, note};
 use crate::runner::{Scenario, Suite};
 use crate::sys::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
 use crate::sys::{self, AtomicU64, LONG, Parker};
@@ -98,7 +98,8 @@ fn merging_loses_nothing(what: &str, body: fn()) -> Scenario {
             steps: Steps::Single,
             ..UNDISTURBED
         };
-        let single = Search::Loom { bound, limit }.run(&(Arc::new(body) as _), settings, true);
+        let single =
+            Search::Loom { bound, limit }.run(&(Arc::new(body) as _), settings, Keep::Histories);
         assert_eq!(merged.histories, single.histories);
         assert!(merged.executions < single.executions);
     })
@@ -117,7 +118,7 @@ fn covers(bound: Option<usize>, preemptions: usize) -> Scenario {
     }
     let name = format!("a bound of {bound:?} covers a plain search to {preemptions}");
     Scenario::new(name, || ()).expect(move |_| {
-        let run = |search: Search| search.run(&(Arc::new(body) as _), UNDISTURBED, true);
+        let run = |search: Search| search.run(&(Arc::new(body) as _), UNDISTURBED, Keep::Histories);
         let loom = run(Search::Loom { bound, limit: None });
         let (bound, limit) = (Some(preemptions), usize::MAX);
         let plain = run(Search::Dfs { bound, limit });

@@ -5,7 +5,7 @@ use super::operations::{OPERATIONS, WAITING};
 use super::table::{Rows, choices, name_of, race, rows};
 use crate::mode::Mode;
 use crate::model;
-use crate::runner::{Scenario, Suite};
+use crate::runner::{Merging, Scenario, Suite};
 
 pub(super) fn pairs() -> Suite {
     let all: Vec<_> = OPERATIONS.iter().collect();
@@ -28,8 +28,12 @@ fn shows_only(holds: Option<Mode>, pair: Scenario) -> Scenario {
 
 pub(super) fn triples() -> Suite {
     let scenario = |triple: Rows<Buffer>| {
-        let is_quick = !triple.iter().any(|row| row.name.starts_with("timed"));
-        race(triple).bound(2).unmixed().merged_if(is_quick)
+        let is_timed = triple.iter().any(|row| row.name.starts_with("timed"));
+        let scenario = race(triple).bound(2).unmixed();
+        match is_timed {
+            true => scenario.long(1).merged(Merging::Long),
+            false => scenario.merged(Merging::Always),
+        }
     };
     let triples = choices(&rows(OPERATIONS, WAITING), 3).into_iter();
     Suite::new("triples", triples.map(scenario))

@@ -77,6 +77,7 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
         combinations::pairs(),
         tables::pairs(options),
         tables::triples(options),
+        retirement::triples(),
         combinations::cancellations(),
         combinations::triples(),
     ]

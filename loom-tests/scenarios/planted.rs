@@ -4,7 +4,7 @@
 
 use super::buffer::Buffer;
 use super::task::Task;
-use crate::model::{self, Findings, Search, Settings, Signal, note};
+use crate::model::{self, Findings, Keep, Search, Settings, Signal, note};
 use crate::runner::Scenario;
 use crate::sys::{AtomicU64, Ordering::Relaxed};
 use std::sync::Arc;
@@ -23,7 +23,8 @@ pub(super) fn canaries() -> [Scenario; 3] {
             let (bound, limit) = (Some(2), usize::MAX);
             assert!(!is_found(Search::Loom { bound, limit: None }));
             assert!(!is_found(Search::Dfs { bound, limit }));
-            assert!(is_found(MERGED));
+            let bound = Some(3);
+            assert!(is_found(Search::Dfs { bound, limit }) && is_found(MERGED));
         }),
         canary("merging finds a fault in the order of the queue", || {
             let orders = |reads_plain_data| {
@@ -43,7 +44,7 @@ pub(super) fn canaries() -> [Scenario; 3] {
 }
 
 fn run(search: Search, body: fn(), settings: Settings) -> Findings {
-    search.run(&(Arc::new(body) as _), settings, false)
+    search.run(&(Arc::new(body) as _), settings, Keep::Outcomes)
 }
 
 /// The first thread does not check its second attempt. To lose an update the other must come before

@@ -225,6 +225,21 @@ pub(super) fn suite() -> Suite {
     )
 }
 
+/// `retire`, against each pair of calls that wait.
+pub(super) fn triples() -> Suite {
+    let names = [
+        "tick",
+        "relocate",
+        "timed_tick",
+        "timed_relocate",
+        "async_tick",
+        "cancelled_relocate",
+    ];
+    let pairs = choices(&rows(MOVABLE, &names), 2).into_iter();
+    let triples = pairs.map(|pair| race([vec![&MOVABLE[0]], pair].concat()).sampled(100));
+    Suite::new("retirement triples", triples)
+}
+
 fn retire_over_sleepers() {
     let buffer = Movable::default();
     let (held, tasks) = (buffer.handle.relocate(), [Task::new(), Task::new()]);

@@ -76,7 +76,11 @@ pub(super) fn suite() -> Suite {
         Scenario::new("a set names the member that refused", name_the_member),
         Scenario::new("a set meets its thread's own toe", meet_own_toe),
     ];
-    all.extend(table::pairs(SETS).map(|pair| pair.bound(3)));
+    // A set that is refused as it was given starts again in order, which doubles its steps.
+    let pairs = table::pairs(SETS).map(|pair| pair.bound(3));
+    all.extend(pairs.map(|pair| {
+        pair.long_if_named(&["mix_in_reverse", "downgrade_and_split", "async_mix"], 2)
+    }));
     for (how, tick_both) in TICK_BOTH {
         let name = format!("ticks in opposite orders, {how}");
         let scenario = Scenario::new(name, move || opposite_orders(tick_both)).sampled(1000);

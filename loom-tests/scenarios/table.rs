@@ -3,7 +3,7 @@
 use super::buffer::assert_queue_is_empty;
 use crate::mode::Mode;
 use crate::model::{self, Scope, Settings};
-use crate::runner::Scenario;
+use crate::runner::{Merging, Scenario};
 
 /// What the operations of a table work on.
 pub(super) trait Fixture: Default + 'static {
@@ -118,7 +118,7 @@ pub(super) fn race<F: Fixture>(rows: Rows<F>) -> Scenario {
         model::scope(|scope| rows.iter().for_each(|row| row.spawn(&fixture, scope)));
         fixture.check();
     });
-    scenario.mergeable().expect(move |found| {
+    scenario.merged(Merging::OnRequest).expect(move |found| {
         assert!(found.has_slept || !must_sleep, "no thread ever slept");
         let is_shared = !found.has_slept && !found.has("refused");
         assert!(is_shared || !only_ticks, "a tick kept out a tick: {found}");

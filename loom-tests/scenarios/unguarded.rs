@@ -110,5 +110,9 @@ pub(super) fn suite() -> Suite {
         let rows = UNGUARDED[first..].iter();
         rows.map(move |row| race(vec![&UNGUARDED[first], row]))
     };
-    Suite::new("unguarded", (0..3).flat_map(against))
+    let pairs = (0..3).flat_map(against);
+    Suite::new(
+        "unguarded",
+        pairs.map(|pair| pair.long_if_named(&["nested"], 3)),
+    )
 }

@@ -1,9 +1,12 @@
 //! A hash of 128 bits. Among 10⁹ states, two share one with a chance of about 10⁻²¹.
 
-use std::hash::Hasher;
+use std::collections::HashSet;
+use std::hash::{BuildHasherDefault, Hasher};
+
+pub(crate) type Digests = HashSet<Digest, BuildHasherDefault<LowBits>>;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct Digest(pub(super) u128);
+pub(crate) struct Digest(pub(super) u128);
 
 /// The fractions of √3, √5 and √7, made odd so that multiplying by one loses nothing.
 const FACTORS: [u128; 3] = [
@@ -13,10 +16,10 @@ const FACTORS: [u128; 3] = [
 ];
 
 impl Digest {
-    pub(super) const NOTHING: Self = Self(0);
+    pub(crate) const NOTHING: Self = Self(0);
 
     /// The digest of all that this one stands for, and then `value`.
-    pub(super) fn then(self, value: impl Into<u128>) -> Self {
+    pub(crate) fn then(self, value: impl Into<u128>) -> Self {
         let stir = |bits: u128, factor: u128| (bits ^ bits >> 64).wrapping_mul(factor);
         let joined = (!self.0)
             .wrapping_mul(FACTORS[0])
@@ -26,7 +29,7 @@ impl Digest {
     }
 
     /// For something static, whose address is the same in every execution.
-    pub(super) fn then_static<T: ?Sized>(self, item: &'static T) -> Self {
+    pub(crate) fn then_static<T: ?Sized>(self, item: &'static T) -> Self {
         self.then((std::ptr::from_ref(item).addr() as u128) << 64 | size_of_val(item) as u128)
     }
 }
@@ -39,7 +42,7 @@ impl From<Digest> for u128 {
 
 /// A digest needs no more hashing.
 #[derive(Default)]
-pub(super) struct LowBits(u64);
+pub(crate) struct LowBits(u64);
 
 impl Hasher for LowBits {
     fn write(&mut self, _: &[u8]) {

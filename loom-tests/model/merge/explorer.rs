@@ -1,10 +1,10 @@
 //! What a search keeps from one execution to the next: its path, and the states that it has seen.
 
-use super::digest::{Digest, LowBits};
+use super::digest::{Digest, Digests, LowBits};
 use super::turns;
 use shuttle::scheduler::{Schedule, Scheduler, Task, TaskId};
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::hash::BuildHasherDefault;
 
 /// Executions at random before the search, to learn who uses each atomic. What they miss costs a
@@ -13,15 +13,15 @@ const SCOUTS: usize = 50;
 
 #[derive(Default)]
 pub(super) struct Explorer {
-    seen: HashSet<Digest, BuildHasherDefault<LowBits>>,
+    seen: Digests,
     /// For each branch of the current execution, the way taken and how many there are.
     path: Vec<(usize, usize)>,
     depth: usize,
     /// The execution has met a state that was seen before, and only runs to its end.
     is_merged: bool,
     scout: Option<fastrand::Rng>,
-    /// For each atomic from before the scope, in order of first use.
-    users: Vec<Users>,
+    /// For each atomic that has one name in all executions.
+    users: HashMap<Digest, Users, BuildHasherDefault<LowBits>>,
     /// An atomic has turned out to have more users, so orders may have been left out.
     must_start_again: bool,
 }
@@ -89,11 +89,8 @@ impl Explorer {
     ///
     /// A search ends only if it finds no new user. If it had left out an order that shows one, the
     /// first such access would have been reached all the same.
-    pub(super) fn is_contended(&mut self, atomic: usize, thread: usize, is_write: bool) -> bool {
-        if self.users.len() <= atomic {
-            self.users.resize(atomic + 1, Users::default());
-        }
-        let (me, users) = (1 << thread, &mut self.users[atomic]);
+    pub(super) fn is_contended(&mut self, atomic: Digest, thread: usize, is_write: bool) -> bool {
+        let (me, users) = (1 << thread, self.users.entry(atomic).or_default());
         let before = *users;
         users.touch |= me;
         users.write |= if is_write { me } else { 0 };

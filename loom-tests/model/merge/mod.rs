@@ -21,6 +21,7 @@ mod explorer;
 mod tracked;
 mod turns;
 
+pub(super) use digest::{Digest, Digests};
 pub(super) use explorer::{Replayer, Role, role, states};
 pub(super) use tracked::Word;
 pub(crate) use tracked::{Tracked, storing};

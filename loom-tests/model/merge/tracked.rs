@@ -120,19 +120,23 @@ pub(crate) fn storing<R>(value: u64, write: impl FnOnce() -> R) -> R {
 /// An atomic.
 pub(crate) struct Word {
     tracked: Tracked,
-    /// Its place in the order of first use, if that was before the scope.
-    number: Option<usize>,
+    /// Whether it has one name in all executions: it is part of a static, or was used before the scope.
+    is_always_named: bool,
 }
 
 impl Word {
-    pub(crate) fn new(execution: &Execution, value: u64) -> Self {
-        TURNS.with(|turns| {
-            let is_early = !execution.is_exploring.get();
-            let number = is_early.then(|| turns.atomics.replace(turns.atomics.get() + 1));
-            let tracked = Tracked::new();
-            tracked.set(turns, Digest(value.into()));
-            Self { tracked, number }
-        })
+    pub(crate) fn new(execution: &Execution, value: u64, address: usize) -> Self {
+        let tracked = Tracked::new();
+        let in_static = execution.globals.locate(address);
+        if let Some((key, offset)) = in_static {
+            let name = Digest::NOTHING.then(key as u64).then(offset as u64);
+            tracked.name.get_or_init(|| name);
+        }
+        TURNS.with(|turns| tracked.set(turns, Digest(value.into())));
+        Self {
+            tracked,
+            is_always_named: in_static.is_some() || !execution.is_exploring.get(),
+        }
     }
 
     /// For a weak compare-and-swap, which may share the turn of the load before it.
@@ -156,11 +160,12 @@ impl Word {
             let (me, is_write) = (turns.me(), !matches!(access, Access::Load));
             let name = self.tracked.name(turns);
             me.learn(name.then_static(place));
-            let is_contended = |atomic| {
+            let is_contended = || {
                 let thread = turns.running.get();
-                EXPLORER.with_borrow_mut(|search| search.is_contended(atomic, thread, is_write))
+                EXPLORER.with_borrow_mut(|search| search.is_contended(name, thread, is_write))
             };
-            let may_race = execution.is_exploring.get() && self.number.is_none_or(is_contended);
+            let may_race =
+                execution.is_exploring.get() && (!self.is_always_named || is_contended());
             if may_race && !me.has_turn.take() {
                 turns.wait_for_turn();
             }

@@ -53,8 +53,6 @@ pub(super) struct Turns {
     reads_plain_data: Cell<bool>,
     /// The sum over the tracked objects.
     pub(super) memory: Cell<u128>,
-    /// How many atomics were used before the scope.
-    pub(super) atomics: Cell<usize>,
 }
 
 thread_local! {
@@ -166,7 +164,6 @@ pub(super) fn reset() {
         turns.last.set(0);
         turns.running.set(0);
         turns.memory.set(0);
-        turns.atomics.set(0);
     });
 }
 

@@ -93,6 +93,13 @@ impl Arena {
         arena
     }
 
+    /// Uses the atomics and locks that a move or a wait needs. An object is named by its first user,
+    /// and states in which that was another thread do not merge.
+    pub(super) fn touch(&self) {
+        drop(self.table.try_relocate(&[self.a, self.b]).unwrap());
+        assert_queue_is_empty();
+    }
+
     /// A lease from before the scope. It is in the ring of the first thread that is spawned with an id.
     pub(super) fn leased(&self, keys: &[Key]) -> Lease<Place> {
         model::as_new_thread(|| self.table.try_lease(keys).unwrap())

@@ -5,7 +5,7 @@ use super::operations::{OPERATIONS, Row, WAITING};
 use super::undisturbed;
 use crate::mode::Mode::{self, Tick, Toe};
 use crate::model;
-use crate::runner::{Options, Scenario, Suite};
+use crate::runner::{Merging, Options, Scenario, Suite};
 use crate::scenarios::table::{Rows, choices, name_of, rows};
 
 /// Each of `rows` on a thread of its own.
@@ -28,10 +28,11 @@ fn race(rows: Rows<Arena>, suffix: &str) -> Scenario {
 
     let scenario = Scenario::new(name_of(&rows) + suffix, move || {
         let arena = Arena::with_records(leasers, records);
+        arena.touch();
         model::scope(|scope| rows.iter().for_each(|row| row.spawn(&arena, scope)));
         arena.assert_idle();
     });
-    scenario.mergeable().expect(move |found| {
+    scenario.merged(Merging::OnRequest).expect(move |found| {
         assert!(found.has_slept || !must_sleep, "no thread ever slept");
         let is_shared = !found.has_slept && found.outcomes().len() == 1 && !found.has("refused");
         assert!(
@@ -85,6 +86,7 @@ fn behind(holder: Mode, waiters: Rows<Arena>) -> Scenario {
     let name = format!("{} behind a {holder:?}", name_of(&waiters));
     let scenario = Scenario::new(name, move || {
         let arena = Arena::warm(waiters.iter().filter(|row| row.needs_owner_id).count());
+        arena.touch();
         let lease = (holder == Tick).then(|| arena.leased(&[arena.a]));
         let toe = (holder == Toe).then(|| arena.table.relocate(&[arena.a]).unwrap());
         model::scope(|scope| {
@@ -96,7 +98,7 @@ fn behind(holder: Mode, waiters: Rows<Arena>) -> Scenario {
         });
         arena.assert_idle();
     });
-    scenario.mergeable().sleeps()
+    scenario.merged(Merging::OnRequest).sleeps()
 }
 
 pub(crate) fn triples(options: &Options) -> Suite {
