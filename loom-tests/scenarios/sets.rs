@@ -70,17 +70,27 @@ static SETS: &[Row] = &[
     }),
 ];
 
+/// These name the second gate first. If that is refused they start again, which doubles their steps.
+const OUT_OF_ORDER: [&str; 3] = ["mix_in_reverse", "downgrade_and_split", "async_mix"];
+
+fn pair(rows: table::Rows<Two>) -> Scenario {
+    let is_long = |row: &&&Row| OUT_OF_ORDER.contains(&row.name);
+    match rows.iter().filter(is_long).count() {
+        0 => table::race(rows).bound(3),
+        1 => table::race(rows).bound(3).long(2),
+        // A third preemption takes many minutes, and is left to the deep run.
+        _ => table::race(rows).bound(2).long(1),
+    }
+}
+
 pub(super) fn suite() -> Suite {
     let mut all = vec![
         Scenario::new("async sets behind two movers", behind_two_movers),
         Scenario::new("a set names the member that refused", name_the_member),
         Scenario::new("a set meets its thread's own toe", meet_own_toe),
     ];
-    // A set that is refused as it was given starts again in order, which doubles its steps.
-    let pairs = table::pairs(SETS).map(|pair| pair.bound(3));
-    all.extend(pairs.map(|pair| {
-        pair.long_if_named(&["mix_in_reverse", "downgrade_and_split", "async_mix"], 2)
-    }));
+    let rows: Vec<_> = SETS.iter().collect();
+    all.extend(table::choices(&rows, 2).into_iter().map(pair));
     for (how, tick_both) in TICK_BOTH {
         let name = format!("ticks in opposite orders, {how}");
         let scenario = Scenario::new(name, move || opposite_orders(tick_both)).sampled(1000);
