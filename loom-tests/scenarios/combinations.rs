@@ -48,7 +48,8 @@ pub(super) fn cancellations() -> Suite {
     );
     for cancelled in rows(OPERATIONS, &["cancelled_tick", "cancelled_exclusive"]) {
         for pair in choices(&others, 2) {
-            all.push(race([pair, vec![cancelled]].concat()).sampled(100));
+            let triple = race([pair, vec![cancelled]].concat());
+            all.push(triple.sampled(100).merged(Merging::Always));
         }
     }
     Suite::new("cancelled triples", all)

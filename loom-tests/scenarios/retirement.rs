@@ -9,7 +9,7 @@ use crate::mode::Mode::{Tick, Toe};
 use crate::model::{self, note};
 use crate::refused::Refused;
 use crate::relocatable::{InUse, Moving, Relocatable};
-use crate::runner::{Scenario, Suite};
+use crate::runner::{Merging, Scenario, Suite};
 use crate::set::{Held, Set};
 use crate::sys::{self, LONG};
 use std::cell::Cell;
@@ -237,7 +237,10 @@ pub(super) fn triples() -> Suite {
     ];
     let pairs = choices(&rows(MOVABLE, &names), 2).into_iter();
     let triples = pairs.map(|pair| race([vec![&MOVABLE[0]], pair].concat()).sampled(100));
-    Suite::new("retirement triples", triples)
+    Suite::new(
+        "retirement triples",
+        triples.map(|each| each.merged(Merging::Long)),
+    )
 }
 
 fn retire_over_sleepers() {
