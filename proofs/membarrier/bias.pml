@@ -12,9 +12,7 @@
 #define THREADS 2
 #endif
 /* Each has one slot. */
-#ifndef ROWS
 #define ROWS 2
-#endif
 /* A thread with a full buffer waits. Two stores are a whole tick, and a third begins the next. */
 #ifndef BUFFER
 #define BUFFER 3
@@ -42,8 +40,8 @@ bool is_lent[ROWS];
 byte reach;
 byte word_ticks;
 bool word_toe;
-/* The slot on which the one toe sleeps. */
-byte asleep_on = NONE;
+/* By slot, a bit for each thread that sleeps on it. */
+byte sleepers[ROWS];
 
 /* Stores to slots, the only plain stores that there are. All are Release, so they stay in order. */
 chan buffer[THREADS] = [BUFFER] of { byte, bool };
@@ -57,6 +55,7 @@ bool toe_inside;
 /* The threads that have occupied the slot, and have yet to finish looking for its watchers. */
 byte will_look[ROWS];
 
+#define ME (1 << _pid)
 #define AT(thread, slot) ((thread) * ROWS + (slot))
 #define LOAD(slot) (buffered[AT(_pid, slot)] > 0 -> newest[AT(_pid, slot)] : is_occupied[slot])
 #define IS_FLUSHED(thread) (len(buffer[thread]) == 0)
@@ -96,7 +95,7 @@ inline vacate(is_silent) {
     :: !is_silent && watchers[slot] > 0 ->
         atomic {
             IS_FLUSHED(_pid);
-            asleep_on = (asleep_on == slot -> NONE : asleep_on);
+            sleepers[slot] = 0;
             will_look[slot]--;
             slot = NONE
         }
@@ -164,56 +163,54 @@ inline tick_in_word() {
     atomic { IS_FLUSHED(_pid) -> ticks_inside--; word_ticks-- }
 }
 
-/* Slot::wait_while_held, once its first look has found the slot occupied. */
+/* Slot::wait_until, once its first look has found the slot occupied. Its deadline may pass. */
 inline watch() {
     watchers[slot]++;
     heavy_fence(NO_BARRIER_IN_WATCH);
     do
-    :: !LOAD(slot) -> break
-    :: atomic { LOAD(slot) -> asleep_on = slot }
+    :: !LOAD(slot) || bias == ON -> break
+    :: atomic { LOAD(slot) -> sleepers[slot] = sleepers[slot] | ME }
         if
-        :: asleep_on == NONE
-        :: atomic { asleep_on = NONE; has_given_up = true } break
+        :: !(sleepers[slot] & ME)
+        :: atomic { sleepers[slot] = sleepers[slot] & ~ME } break
         fi
     od;
     watchers[slot]--
 }
 
-/* Bias::drain. */
+/* Bias::drain. It leaves `slot` set if that is occupied. */
 inline drain() {
     bias = DRAINING;
     heavy_fence(NO_BARRIER_IN_DRAIN);
     atomic { rows = reach; slot = 0 }
     do
     :: atomic { slot < rows && !LOAD(slot) -> slot++ }
-    :: slot < rows && LOAD(slot) ->
-        /* There is a holder, so it makes a second pass, and waits. */
-        atomic { rows = reach; slot = 0 }
-        do
-        :: atomic { slot < rows && !has_given_up && !LOAD(slot) -> slot++ }
-        :: slot < rows && !has_given_up && LOAD(slot) -> watch(); slot++
-        :: else -> break
-        od;
-        break
-    :: slot == rows -> break
-    od;
-    atomic { bias = (has_given_up -> DRAINING : OFF); slot = NONE; rows = 0 }
+    :: atomic { slot < rows && LOAD(slot) -> rows = 0 } break
+    :: atomic { slot == rows -> bias = OFF; slot = NONE; rows = 0 } break
+    od
 }
 
+/* One attempt. The real toe keeps a tick and a schedule on the word while it watches, which only takes
+ * orders away, and then makes another attempt, as the thread's loop may.
+ */
 inline toe() {
     atomic { !word_toe && word_ticks == 0 -> word_toe = true }
     if
     :: bias != OFF -> drain()
     :: else
     fi;
-    toe_inside = !has_given_up;
-    atomic { IS_FLUSHED(_pid) -> toe_inside = false; has_given_up = false; word_toe = false }
+    toe_inside = slot == NONE;
+    atomic { IS_FLUSHED(_pid) -> toe_inside = false; word_toe = false }
+    if
+    :: slot != NONE -> watch()
+    :: skip
+    fi;
+    slot = NONE
 }
 
 /* They come first, so that `_pid` counts them from 0. */
 active [THREADS] proctype thread() {
     byte row = NONE, slot = NONE, rows, other;
-    bool has_given_up;
     do
     :: bias == ON ->
         enter_by_bias();
@@ -244,11 +241,13 @@ end:
     od
 }
 
+#define IS_FORGOTTEN(slot) (sleepers[slot] != 0 && will_look[slot] == 0)
+
 active proctype properties() {
     bool the_toe_is_alone, no_wake_up_is_lost;
 end:
     if
     :: atomic { toe_inside && ticks_inside > 0 -> assert(the_toe_is_alone) }
-    :: atomic { asleep_on != NONE && will_look[asleep_on] == 0 -> assert(no_wake_up_is_lost) }
+    :: atomic { IS_FORGOTTEN(0) || IS_FORGOTTEN(1) -> assert(no_wake_up_is_lost) }
     fi
 }
