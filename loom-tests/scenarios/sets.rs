@@ -71,7 +71,7 @@ static SETS: &[Row] = &[
 ];
 
 /// These name the second gate first. If that is refused they start again, which doubles their steps.
-const OUT_OF_ORDER: [&str; 3] = ["mix_in_reverse", "downgrade_and_split", "async_mix"];
+const OUT_OF_ORDER: [&str; 2] = ["mix_in_reverse", "downgrade_and_split"];
 
 fn pair(rows: table::Rows<Two>) -> Scenario {
     let is_long = |row: &&&Row| OUT_OF_ORDER.contains(&row.name);

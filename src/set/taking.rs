@@ -4,7 +4,7 @@
 //! gates than the one it waits for, and the waiters ahead of it there wait for that same gate, so there
 //! is no cycle.
 //!
-//! A call with no deadline first tries the members as they were given, which needs no sorting, and lets
+//! A call that cannot give up first tries the members as they were given, which needs no sorting, and lets
 //! go of them if one refuses or repeats. It starts again only that once, so there is no livelock.
 
 use super::sealed::Entered;
@@ -77,9 +77,8 @@ impl<M: Member> Set<M> {
 
     pub(super) async fn take_as_task(&self, site: Site) -> Result<SetGuard<M>, Denied> {
         let mut entered = Entered(Vec::with_capacity(self.entries.len()));
-        if !self.enter_as_given(&mut entered, site) {
-            (self.enter_in_order(&mut entered, Patience::Task, site)).await?;
-        }
+        // In order from the start, since a future that is dropped after one poll is a try.
+        (self.enter_in_order(&mut entered, Patience::Task, site)).await?;
         self.admit(entered)
     }
 
