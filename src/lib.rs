@@ -26,6 +26,7 @@
 //! | find a stuck holder | `diagnostics` | `diagnostics` |
 //! | see where a stall went | `timings` | `timings` |
 //! | test without a GPU | `testing` | `testing` |
+//! | check your own code under loom or shuttle | the repository's `docs/models.md` | `loom`, `shuttle` |
 //!
 //! With default features off, the crate is `no_std` and needs no allocator.
 //!
@@ -40,6 +41,10 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Each module imports only from those before it here.
+#[cfg_attr(
+    any(all(loom, feature = "loom"), all(shuttle, feature = "shuttle")),
+    path = "sys/model/mod.rs"
+)]
 mod sys;
 
 #[forbid(unsafe_code)]

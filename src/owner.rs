@@ -13,12 +13,6 @@ use core::mem::ManuallyDrop;
 
 const _: () = assert!(sys::OWNER_IDS as u64 <= MAX_OWNER + 1);
 
-/// Where thread-locals are known to outlast every destructor. Checking costs a toe a tenth more.
-const LOCALS_LAST: bool = cfg!(any(
-    all(target_os = "linux", not(target_env = "ohos")),
-    all(windows, target_env = "msvc")
-));
-
 const GROUP: usize = u64::BITS as usize;
 const GROUPS: usize = sys::OWNER_IDS.div_ceil(GROUP);
 
@@ -83,7 +77,7 @@ impl Local {
     /// Whether `uses` counts the guards of `owner`, which it does unless this is a replacement.
     #[inline(always)]
     fn counts(&self, owner: u64) -> bool {
-        LOCALS_LAST || self.owner.get() == owner
+        sys::LOCALS_LAST || self.owner.get() == owner
     }
 
     #[cold]

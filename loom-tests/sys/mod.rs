@@ -3,6 +3,8 @@
 mod atomic;
 mod cell;
 mod clock;
+#[path = "../../src/sys/model/common.rs"]
+mod common;
 mod futex;
 mod lock;
 mod parker;
@@ -23,51 +25,30 @@ pub(crate) use crate::model::fence;
 pub(crate) use atomic::{AtomicU32, AtomicU64};
 pub(crate) use cell::UnsafeCell;
 pub(crate) use clock::{LONG, SHORT, has_passed, is_overdue, now, sleep};
+pub(crate) use common::{model_thread_local as thread_local, *};
+pub(crate) use crossbeam_epoch as epoch;
 pub(crate) use lock::{Lock, LockGuard};
 pub(crate) use parker::Parker;
-pub(crate) use statics::{ExitHook, Global, LocalKey, global, model_thread_local as thread_local};
+pub(crate) use statics::{ExitHook, Global, LocalKey};
 pub(crate) use std::sync::atomic::Ordering;
 pub(crate) use table::*;
 
 use crate::model::{self, Disturbance};
 
-/// One, so that all gates share a bucket, whatever their addresses.
-pub(crate) const BUCKETS: usize = 1;
-/// One, so that no execution depends on an address.
-pub(crate) const STRIPES: usize = 1;
 /// Few enough to use up, and just over one group of the id table.
 pub(crate) const OWNER_IDS: usize = 66;
+/// A model thread's locals last as long as its execution.
+pub(crate) const LOCALS_LAST: bool = true;
 
-/// Few enough to use up.
-pub(crate) const SLOT_ROWS: usize = 2;
-pub(crate) const SLOTS_PER_ROW: usize = 2;
-/// One tick on a gate's word brings its bias back.
-pub(crate) const BIAS_SAMPLE: u64 = 1;
-pub(crate) const BIAS_DEBT: std::ops::RangeInclusive<u64> = 1..=1;
-
-/// No model forks.
-macro_rules! after_fork {
-    ($mend:path) => {
-        const _: unsafe fn() = $mend;
-    };
-}
-pub(crate) use after_fork;
-
-/// Only the child of a `fork` tells threads apart by it.
-pub(crate) fn this_thread() -> usize {
-    0
+/// These suites take a slow path access by access, like any other.
+pub(crate) fn slow_path<R>(run: impl FnOnce() -> R) -> R {
+    run()
 }
 
-/// Neither checker can model `membarrier`, so both of a biased gate's fences are real.
-pub(crate) fn has_membarrier() -> bool {
-    false
+/// By address, as in a normal build.
+pub(crate) fn rank(word: &AtomicU64) -> usize {
+    std::ptr::from_ref(word).addr()
 }
-
-pub(crate) fn light_fence() {
-    fence(Ordering::SeqCst);
-}
-
-pub(crate) use light_fence as heavy_fence;
 
 /// To the protocol, a yield is one more round of spinning.
 pub(crate) const YIELDS: u32 = 0;

@@ -4,14 +4,6 @@ use crate::model;
 use std::ops::Deref;
 use std::rc::Rc;
 
-macro_rules! global {
-    ($(#[$attribute:meta])* static $name:ident: $type:ty = $value:expr;) => {
-        $(#[$attribute])*
-        static $name: $crate::sys::Global<$type> = $crate::sys::Global(|| $value);
-    };
-}
-pub(crate) use global;
-
 pub(crate) struct Global<T>(pub(crate) fn() -> T);
 
 impl<T: 'static> Deref for Global<T> {
@@ -23,14 +15,6 @@ impl<T: 'static> Deref for Global<T> {
         unsafe { &*Rc::as_ptr(&value) }
     }
 }
-
-macro_rules! model_thread_local {
-    ($($(#[$attribute:meta])* static $name:ident: $type:ty = $value:expr;)+) => {$(
-        $(#[$attribute])*
-        static $name: $crate::sys::LocalKey<$type> = $crate::sys::LocalKey(|| $value);
-    )+};
-}
-pub(crate) use model_thread_local;
 
 pub(crate) struct LocalKey<T>(pub(crate) fn() -> T);
 

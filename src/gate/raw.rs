@@ -70,6 +70,13 @@ impl Gate {
         core::ptr::from_ref(self).addr()
     }
 
+    /// Where the gate comes in the order in which sets enter: by address, except in a user's model.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn rank(&self) -> usize {
+        crate::sys::rank(&self.word)
+    }
+
     /// The word itself, by which the ledger knows the gate.
     #[cfg(feature = "diagnostics")]
     pub(crate) fn atomic(&self) -> &crate::sys::AtomicU64 {

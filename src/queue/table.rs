@@ -148,7 +148,7 @@ impl LockedLine {
 impl Drop for LockedLine {
     fn drop(&mut self) {
         if cfg!(debug_assertions) {
-            self.line.assert_invariants();
+            sys::slow_path(|| self.line.assert_invariants());
         }
         let (address, mut children) = (self.address, self.children);
         let host = match self.line.any_node() {

@@ -285,7 +285,7 @@ impl<T> PartialOrd for Relocatable<T> {
 
 impl<T> Ord for Relocatable<T> {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.0.gate.address().cmp(&other.0.gate.address())
+        self.0.gate.rank().cmp(&other.0.gate.rank())
     }
 }
 

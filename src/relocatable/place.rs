@@ -2,7 +2,7 @@
 
 use crate::sys::Ordering::{Acquire, Relaxed, Release};
 use crate::sys::UnsafeCell;
-use crossbeam_epoch::{self as epoch, Atomic, Owned};
+use crate::sys::epoch::{self, Atomic, Owned};
 
 pub(super) struct Place<T> {
     /// The place and its generation, guarded by the gate.

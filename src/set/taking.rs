@@ -16,7 +16,7 @@ use crate::refused::{Denied, Refused};
 use crate::waiter::{self, Alarm, Patience};
 use crate::word::RETIRED;
 
-/// An entry of a set: its gate's address and its own index.
+/// An entry of a set: its gate's rank and its own index.
 type Mention = (usize, usize);
 
 /// The order in which a set that may wait takes its entries.
@@ -29,9 +29,9 @@ pub(super) struct Order {
 
 impl Order {
     fn of<M: Member>(entries: &[(M, Mode)]) -> Self {
-        let addresses = entries.iter().map(|(member, _)| member.gate(KEY).address());
-        let mut mentions: Box<[Mention]> = addresses.zip(0..).collect();
-        mentions.sort_unstable_by_key(|&(address, _)| address);
+        let ranks = entries.iter().map(|(member, _)| member.gate(KEY).rank());
+        let mut mentions: Box<[Mention]> = ranks.zip(0..).collect();
+        mentions.sort_unstable_by_key(|&(rank, _)| rank);
         Self {
             has_repeats: mentions.windows(2).any(|pair| pair[0].0 == pair[1].0),
             mentions,
@@ -182,10 +182,10 @@ struct Next<'a> {
 impl<'a, M: Member> Taking<'a, '_, M> {
     #[inline]
     fn next(&self) -> Option<Next<'a>> {
-        let (&(address, mut index), others) = self.rest.split_first()?;
+        let (&(rank, mut index), others) = self.rest.split_first()?;
         let (member, mut mode) = (&self.entries[index].0, self.entries[index].1);
         let mut mentions = 1;
-        for &(_, other) in others.iter().take_while(|other| other.0 == address) {
+        for &(_, other) in others.iter().take_while(|other| other.0 == rank) {
             (index, mode) = (index.min(other), mode.max(self.entries[other].1));
             mentions += 1;
         }

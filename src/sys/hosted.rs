@@ -17,6 +17,12 @@ pub(crate) const STRIPES: usize = 64;
 /// Owner ids that exist, counting the 0 that names no thread: all that the word can hold.
 pub(crate) const OWNER_IDS: usize = 1 << 20;
 
+/// Where thread-locals are known to outlast every destructor. Checking costs a toe a tenth more.
+pub(crate) const LOCALS_LAST: bool = cfg!(any(
+    all(target_os = "linux", not(target_env = "ohos")),
+    all(windows, target_env = "msvc")
+));
+
 /// The yields of `Backoff::snooze`. With 16 threads to a core, 8 were often used up before a preempted
 /// thread ran again. On an idle core all of them take some tens of microseconds.
 pub(crate) const YIELDS: u32 = 40;
@@ -29,6 +35,19 @@ macro_rules! global {
     };
 }
 pub(crate) use global;
+
+/// Where a gate comes in the order of all gates.
+#[inline]
+pub(crate) fn rank(word: &super::AtomicU64) -> usize {
+    core::ptr::from_ref(word).addr()
+}
+
+/// Runs code that waits or works on the queue. A user's loom model takes that in few steps, and gives
+/// it a larger stack.
+#[inline(always)]
+pub(crate) fn slow_path<R>(run: impl FnOnce() -> R) -> R {
+    run()
+}
 
 /// The monotonic clock.
 #[inline]

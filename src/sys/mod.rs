@@ -1,6 +1,7 @@
 //! The only door to atomics, locks, statics, thread-locals, the clock and sleeping.
 //!
-//! The model checkers compile the rest of the crate over their own version of this module.
+//! The model checkers compile the rest of the crate over their own version of this module: `model/`
+//! for users' models, and loom-tests/sys for the repository's.
 
 pub(crate) use core::sync::atomic::Ordering;
 pub(crate) use portable_atomic::AtomicU64;
@@ -37,6 +38,8 @@ pub(crate) use {
     thread_exit::ExitHook,
 };
 
+#[cfg(feature = "relocatable")]
+pub(crate) use crossbeam_epoch as epoch;
 #[cfg(feature = "biased")]
 pub(crate) use membarrier::*;
 #[cfg(feature = "table")]

@@ -94,12 +94,14 @@ pub(crate) fn block(
     patience: Patience,
     alarm: Option<&Alarm>,
 ) -> Result<(), Refused> {
-    if !goal.skips_spinning() {
-        if let Poll::Ready(outcome) = spin(&mut goal, &mut stage, patience) {
-            return outcome;
+    crate::sys::slow_path(move || {
+        if !goal.skips_spinning() {
+            if let Poll::Ready(outcome) = spin(&mut goal, &mut stage, patience) {
+                return outcome;
+            }
         }
-    }
-    park(goal, stage, patience, alarm)
+        park(goal, stage, patience, alarm)
+    })
 }
 
 /// With nowhere to sleep, a waiter spins on, and a toe keeps its claim.
@@ -137,7 +139,8 @@ pub(crate) async fn wait(
 #[cfg(feature = "std")]
 pub(crate) fn as_thread<T>(wait: impl Future<Output = T>) -> T {
     let mut context = core::task::Context::from_waker(core::task::Waker::noop());
-    match core::pin::pin!(wait).poll(&mut context) {
+    let wait = core::pin::pin!(wait);
+    match crate::sys::slow_path(|| wait.poll(&mut context)) {
         Poll::Ready(outcome) => outcome,
         Poll::Pending => unreachable!("a thread waited as a task"),
     }

@@ -1,0 +1,57 @@
+//! What every model of `sys` has in common. loom-tests/sys compiles this file too.
+
+use super::{Ordering, fence};
+
+/// One, so that all gates share a bucket, whatever their addresses.
+pub(crate) const BUCKETS: usize = 1;
+/// One, so that no execution depends on an address.
+pub(crate) const STRIPES: usize = 1;
+
+/// Few enough to use up.
+pub(crate) const SLOT_ROWS: usize = 2;
+pub(crate) const SLOTS_PER_ROW: usize = 2;
+/// One tick on a gate's word brings its bias back.
+pub(crate) const BIAS_SAMPLE: u64 = 1;
+pub(crate) const BIAS_DEBT: std::ops::RangeInclusive<u64> = 1..=1;
+
+/// Declares a static that is new in each execution.
+macro_rules! global {
+    ($(#[$attribute:meta])* static $name:ident: $type:ty = $value:expr;) => {
+        $(#[$attribute])*
+        static $name: $crate::sys::Global<$type> = $crate::sys::Global(|| $value);
+    };
+}
+pub(crate) use global;
+
+/// Declares thread-locals that are each model thread's own.
+macro_rules! model_thread_local {
+    ($($(#[$attribute:meta])* static $name:ident: $type:ty = $value:expr;)+) => {$(
+        $(#[$attribute])*
+        static $name: $crate::sys::LocalKey<$type> = $crate::sys::LocalKey(|| $value);
+    )+};
+}
+pub(crate) use model_thread_local;
+
+/// No model forks.
+macro_rules! after_fork {
+    ($mend:path) => {
+        const _: unsafe fn() = $mend;
+    };
+}
+pub(crate) use after_fork;
+
+/// Only the child of a `fork` tells threads apart by it.
+pub(crate) fn this_thread() -> usize {
+    0
+}
+
+/// Neither checker can model `membarrier`, so both of a biased gate's fences are real.
+pub(crate) fn has_membarrier() -> bool {
+    false
+}
+
+pub(crate) fn light_fence() {
+    fence(Ordering::SeqCst);
+}
+
+pub(crate) use light_fence as heavy_fence;

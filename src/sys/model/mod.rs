@@ -1,0 +1,101 @@
+//! `sys` for a user's own loom or shuttle model. docs/models.md says what such a model explores.
+//!
+//! The repository's suites check the crate's own orderings, under a driver of their own. This has to
+//! work inside a plain `loom::model`, and to show the user's code every order of the crate's steps.
+
+#![allow(
+    dead_code,
+    unused_imports,
+    unused_macros,
+    reason = "what is used varies with the features"
+)]
+
+#[cfg(not(feature = "std"))]
+compile_error!("under loom or shuttle, ticktacktoe needs its `std` feature");
+#[cfg(feature = "diagnostics")]
+compile_error!("ticktacktoe's `diagnostics` feature does not work under loom or shuttle");
+#[cfg(all(loom, feature = "loom", shuttle, feature = "shuttle"))]
+compile_error!("give either `--cfg loom` or `--cfg shuttle`, not both");
+
+#[cfg(all(loom, feature = "loom"))]
+#[path = "loom.rs"]
+mod checker;
+#[cfg(not(all(loom, feature = "loom")))]
+#[path = "shuttle.rs"]
+mod checker;
+
+mod atomic;
+mod common;
+pub(crate) mod epoch;
+mod execution;
+mod lock;
+mod parker;
+
+pub(crate) use atomic::{AtomicPtr, AtomicU32, AtomicU64, fence, rank};
+pub(crate) use checker::slow_path;
+pub(crate) use common::{model_thread_local as thread_local, *};
+pub(crate) use core::sync::atomic::Ordering;
+pub(crate) use execution::{ExitHook, Global, LocalKey};
+pub(crate) use lock::{Lock, LockGuard};
+pub(crate) use parker::{Parker, has_passed, now, sleep};
+
+use std::time::Instant;
+
+/// More threads than a model has. Their bitmap is built on one of loom's stacks, which are small.
+pub(crate) const OWNER_IDS: usize = 4096;
+/// A loom thread that unwinds may be given another's locals: see `Execution::current`.
+pub(crate) const LOCALS_LAST: bool = false;
+
+/// Few, since making and scanning each costs steps, of which loom allows an execution 1,000.
+pub(crate) const SLOTS_PER_CHUNK: usize = 2;
+/// As for [`SLOTS_PER_CHUNK`].
+pub(crate) const RECORDS_PER_CHUNK: usize = 1;
+/// The rings of all of loom's threads. An unused one costs no step.
+pub(crate) const RINGS_PER_CHUNK: usize = 8;
+/// Enough that a model's arrays seldom grow. An unused pointer costs no step.
+pub(crate) const FIRST_CAPACITY: usize = 8;
+/// As in a normal build, since callers can tell.
+pub(crate) const LAST_GENERATION: u32 = u32::MAX;
+/// As in a normal build, since callers can tell.
+pub(crate) const LEASE_ROUNDS: usize = 3;
+
+/// Enough that `Backoff::snooze` lets the other threads of a small model finish.
+pub(crate) const YIELDS: u32 = 40;
+
+/// A spin that succeeds looks to the caller like a wake-up, so it would only add executions.
+pub(crate) fn may_spin() -> bool {
+    false
+}
+
+/// The checker runs a woken thread at every point anyway, so none needs a reservation to get its turn.
+pub(crate) fn is_overdue(_due: Instant) -> bool {
+    false
+}
+
+/// Only a `Throttle` gets here, whose loop must let the other threads run.
+pub(crate) fn pause(_count: u32) {
+    yield_now();
+}
+
+pub(crate) fn yield_now() {
+    if !execution::is_abandoned() {
+        checker::yield_now();
+    }
+}
+
+/// The crate's own plain data, whose races are for the repository's suites to find.
+pub(crate) struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(core::cell::UnsafeCell::new(value))
+    }
+
+    pub(crate) fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+        read(self.0.get())
+    }
+
+    pub(crate) fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+        write(self.0.get())
+    }
+}
