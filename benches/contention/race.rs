@@ -105,6 +105,7 @@ pub fn race<L: Lock, T: Send>(
         machine::move_to(index, host.is_pinned);
         clock.arrive(threads + host.hogs);
         // Not by yielding, which the scheduler would hold against a thread during the slice.
+        #[expect(clippy::incompatible_msrv, reason = "the benchmarks need Rust 1.95")]
         clock.start.wait();
     };
     let work = &|index| {
