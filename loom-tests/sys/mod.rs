@@ -45,6 +45,17 @@ pub(crate) fn slow_path<R>(run: impl FnOnce() -> R) -> R {
     run()
 }
 
+pub(crate) use slow_path as on_large_stack;
+
+/// No scenario keeps a guard past its execution.
+pub(crate) struct StaticsInUse;
+
+impl StaticsInUse {
+    pub(crate) fn new() -> Self {
+        Self
+    }
+}
+
 /// By address, as in a normal build.
 pub(crate) fn rank(word: &AtomicU64) -> usize {
     std::ptr::from_ref(word).addr()

@@ -4,6 +4,7 @@
 
 use super::slot::Slot;
 use crate::gate::{Exclusive, Tick};
+use crate::sys::StaticsInUse;
 use core::fmt;
 
 /// A tick of a [`BiasedGate`](crate::BiasedGate). Dropping it, on any thread, is the tack.
@@ -24,12 +25,15 @@ enum Place<'a> {
     Word { _tick: Tick<'a> },
 }
 
-struct Occupied(&'static Slot);
+struct Occupied {
+    slot: &'static Slot,
+    _statics: StaticsInUse,
+}
 
 impl Drop for Occupied {
     #[inline]
     fn drop(&mut self) {
-        self.0.vacate();
+        self.slot.vacate();
     }
 }
 
@@ -37,7 +41,8 @@ impl<'a> BiasedTick<'a> {
     /// The caller hands over the tick that `slot` holds.
     #[inline]
     pub(super) fn in_slot(slot: &'static Slot) -> Self {
-        let _tick = Occupied(slot);
+        let _statics = StaticsInUse::new();
+        let _tick = Occupied { slot, _statics };
         Self(Place::Slot { _tick })
     }
 

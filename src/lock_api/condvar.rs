@@ -81,7 +81,7 @@ impl RawCondvar {
             locked: Some((mutex, core::mem::take(guard))),
         };
         // Its first visit always falls asleep, which unlocks the mutex. Nothing here unwinds.
-        let waited = waiter::park(goal, Stage::Arriving, patience, None);
+        let waited = waiter::block(goal, Stage::Arriving, patience, None);
         *guard = mutex.lock();
         waited.is_ok()
     }
@@ -99,6 +99,10 @@ impl Goal for Notification<'_> {
             true => Poll::Ready(Ok(())),
             false => Poll::Pending,
         }
+    }
+
+    fn skips_spinning(&self) -> bool {
+        true
     }
 
     fn place_in_queue(&self) -> (usize, Mode) {

@@ -4,8 +4,8 @@
 //! gates than the one it waits for, and the waiters ahead of it there wait for that same gate, so there
 //! is no cycle.
 //!
-//! A call that cannot give up first tries the members as they were given, which needs no sorting, and lets
-//! go of them if one refuses or repeats. It starts again only that once, so there is no livelock.
+//! `acquire`, which cannot give up, first tries the members as they were given, which needs no sorting, and
+//! lets go of them if one refuses or repeats. It starts again only that once, so there is no livelock.
 
 use super::sealed::Entered;
 use super::{KEY, Member, Set, SetGuard, Slot};
@@ -15,6 +15,7 @@ use crate::mode::Mode;
 use crate::refused::{Denied, Refused};
 use crate::waiter::{self, Alarm, Patience};
 use crate::word::RETIRED;
+use core::pin::pin;
 
 /// An entry of a set: its gate's rank and its own index.
 type Mention = (usize, usize);
@@ -78,7 +79,9 @@ impl<M: Member> Set<M> {
     pub(super) async fn take_as_task(&self, site: Site) -> Result<SetGuard<M>, Denied> {
         let mut entered = Entered(Vec::with_capacity(self.entries.len()));
         // In order from the start, since a future that is dropped after one poll is a try.
-        (self.enter_in_order(&mut entered, Patience::Task, site)).await?;
+        let mut taking = self.start_in_order(&mut entered, site);
+        let tried = taking.advance();
+        waiter::as_task(pin!(taking.finish(tried, Patience::Task))).await?;
         self.admit(entered)
     }
 
@@ -106,7 +109,18 @@ impl<M: Member> Set<M> {
     #[inline(never)]
     #[track_caller]
     fn block<'a>(&'a self, entered: &mut Entered<'a>, patience: Patience) -> Result<(), Denied> {
-        match waiter::as_thread(self.enter_in_order(entered, patience.start(), Site::caller())) {
+        let patience = patience.start();
+        let mut taking = self.start_in_order(entered, Site::caller());
+        let mut take = || {
+            let tried = taking.advance();
+            waiter::as_thread(taking.finish(tried, patience))
+        };
+        // A user's model sees each call's first try step by step. `acquire` has made that already.
+        let taken = match patience {
+            Patience::Forever => crate::sys::slow_path(take),
+            _ => take(),
+        };
+        match taken {
             Err(Failure::OwnToe(_))
                 if matches!(patience, Patience::Forever | Patience::Passing) =>
             {
@@ -117,34 +131,20 @@ impl<M: Member> Set<M> {
         }
     }
 
-    /// Lets go of what it has `entered`, and starts again.
-    async fn enter_in_order<'a>(
+    /// Lets go of what it has `entered`, to start again.
+    fn start_in_order<'a, 'e>(
         &'a self,
-        entered: &mut Entered<'a>,
-        patience: Patience,
+        entered: &'e mut Entered<'a>,
         site: Site,
-    ) -> Result<(), Failure> {
-        let entries = &self.entries;
+    ) -> Taking<'a, 'e, M> {
         entered.0.clear();
-        entered.0.extend((0..entries.len()).map(Slot::SameAs));
-        let mut taking = Taking {
-            entries,
+        entered.0.extend((0..self.entries.len()).map(Slot::SameAs));
+        Taking {
+            entries: &self.entries,
             rest: &self.order().mentions,
             entered,
             site,
-        };
-        let taken = match taking.advance() {
-            Err(denied) if denied.why == Refused::WouldBlock && patience.may_wait() => {
-                taking.wait(patience).await
-            }
-            settled => settled.map_err(Failure::Denied),
-        };
-        // A retirement is final, so it is the reason to give, whatever else was in the way.
-        let is_retired = |(member, _): &(M, Mode)| member.gate(KEY).load().has(RETIRED);
-        taken.map_err(|failure| {
-            let first = entries.iter().position(is_retired);
-            first.map(retired).map_or(failure, Failure::Denied)
-        })
+        }
     }
 
     #[inline(always)]
@@ -217,6 +217,26 @@ impl<'a, M: Member> Taking<'a, '_, M> {
             self.keep(&next, entered.map_err(|why| Denied { index, why })?);
         }
         Ok(())
+    }
+
+    /// Goes on from what [`Taking::advance`] gave.
+    async fn finish(
+        &mut self,
+        tried: Result<(), Denied>,
+        patience: Patience,
+    ) -> Result<(), Failure> {
+        let taken = match tried {
+            Err(denied) if denied.why == Refused::WouldBlock && patience.may_wait() => {
+                self.wait(patience).await
+            }
+            settled => settled.map_err(Failure::Denied),
+        };
+        // A retirement is final, so it is the reason to give, whatever else was in the way.
+        let is_retired = |(member, _): &(M, Mode)| member.gate(KEY).load().has(RETIRED);
+        taken.map_err(|failure| {
+            let first = self.entries.iter().position(is_retired);
+            first.map(retired).map_or(failure, Failure::Denied)
+        })
     }
 
     /// Enters the remaining members, waiting for each.

@@ -46,6 +46,7 @@ macro_rules! after_fork {
 #[cfg(not(any(target_os = "linux", target_os = "android", target_vendor = "apple")))]
 macro_rules! after_fork {
     ($mend:path) => {
+        #[allow(dead_code, reason = "or Rust 1.85 takes the handler for unused")]
         const _: unsafe fn() = $mend;
     };
 }

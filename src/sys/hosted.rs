@@ -42,12 +42,26 @@ pub(crate) fn rank(word: &super::AtomicU64) -> usize {
     core::ptr::from_ref(word).addr()
 }
 
-/// Runs code that waits or works on the queue. A user's loom model takes that in few steps, and gives
-/// it a larger stack.
+/// Goes with a reference to a [`global!`] that outlives the call. A model keeps its statics for it.
+#[cfg(feature = "biased")]
+pub(crate) struct StaticsInUse;
+
+#[cfg(feature = "biased")]
+impl StaticsInUse {
+    #[inline]
+    pub(crate) fn new() -> Self {
+        Self
+    }
+}
+
+/// Runs code with deep frames, which a user's loom model gives a larger stack.
 #[inline(always)]
-pub(crate) fn slow_path<R>(run: impl FnOnce() -> R) -> R {
+pub(crate) fn on_large_stack<R>(run: impl FnOnce() -> R) -> R {
     run()
 }
+
+/// [`on_large_stack`] for code that waits or works on the queue, which that model takes in few steps.
+pub(crate) use on_large_stack as slow_path;
 
 /// The monotonic clock.
 #[inline]

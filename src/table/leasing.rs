@@ -14,6 +14,7 @@ use crate::mode::Mode;
 use crate::refused::{Denied, Refused};
 use crate::sys::LEASE_ROUNDS;
 use crate::waiter::{self, Patience};
+use core::pin::pin;
 use std::time::{Duration, Instant};
 
 impl<T> Table<T> {
@@ -56,7 +57,10 @@ impl<T> Table<T> {
         let site = Site::caller();
         async move {
             match self.lease_now(keys, site) {
-                Err(denied) => self.wait_to_lease(keys, denied, Patience::Task, site).await,
+                Err(denied) => {
+                    let wait = pin!(self.wait_to_lease(keys, denied, Patience::Task, site));
+                    waiter::as_task(wait).await
+                }
                 leased => leased,
             }
         }

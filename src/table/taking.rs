@@ -14,6 +14,7 @@ use crate::ledger::Site;
 use crate::mode::Mode;
 use crate::refused::{Denied, Refused};
 use crate::waiter::{self, Patience};
+use core::pin::pin;
 
 /// A relocation that is not yet fit for a user. Dropping it gives back what it has entered.
 struct Taking<T> {
@@ -53,7 +54,7 @@ impl<T> Table<T> {
         let mut taking = Taking::plan(self, requests, site)?;
         match taking.try_all(patience) {
             Ok(()) => Ok(taking.relocation),
-            Err(denied) => taking.wait(denied, patience).await,
+            Err(denied) => waiter::as_task(pin!(taking.wait(denied, patience))).await,
         }
     }
 

@@ -17,7 +17,7 @@ pub use alarm::Alarm;
 pub(crate) use alarm::Alarms;
 pub(crate) use patience::Patience;
 #[cfg(feature = "std")]
-pub(crate) use visit::{park, poll};
+pub(crate) use visit::poll;
 
 use crate::refused::Refused;
 use crate::wait::Backoff;
@@ -100,7 +100,7 @@ pub(crate) fn block(
                 return outcome;
             }
         }
-        park(goal, stage, patience, alarm)
+        visit::park(goal, stage, patience, alarm)
     })
 }
 
@@ -144,6 +144,14 @@ pub(crate) fn as_thread<T>(wait: impl Future<Output = T>) -> T {
         Poll::Ready(outcome) => outcome,
         Poll::Pending => unreachable!("a thread waited as a task"),
     }
+}
+
+/// Runs such a wait as a task. It is pinned by the caller, or the future would hold it twice.
+#[cfg(feature = "std")]
+pub(crate) fn as_task<F: Future>(
+    mut wait: core::pin::Pin<&mut F>,
+) -> impl Future<Output = F::Output> {
+    core::future::poll_fn(move |cx| crate::sys::slow_path(|| wait.as_mut().poll(cx)))
 }
 
 /// Spins until the call is settled, or it is time to queue with at most a claim left in the word.

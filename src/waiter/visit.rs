@@ -19,12 +19,12 @@
 use super::{Alarm, Goal, Patience};
 use crate::queue::{self, Node, Queue, Sleeper};
 use crate::refused::Refused;
-use crate::sys::Parker;
+use crate::sys::{self, Parker};
 use crate::wait::Backoff;
 use crate::word::Stage;
 use core::future::poll_fn;
 use core::pin::{Pin, pin};
-use core::task::{Poll, Waker};
+use core::task::{Context, Poll, Waker};
 
 /// Why a waiter visits.
 enum Purpose {
@@ -133,13 +133,14 @@ impl<G: Goal> Drop for Waiter<G> {
     fn drop(&mut self) {
         if self.is_queued {
             // SAFETY: only a pinned waiter is queued, and it is not moved again.
-            let _ = unsafe { Pin::new_unchecked(self) }.visit(Purpose::Leave);
+            let this = unsafe { Pin::new_unchecked(self) };
+            let _ = sys::on_large_stack(|| this.visit(Purpose::Leave));
         }
     }
 }
 
 /// Waits in the queue as a thread. If `alarm` rings, it gives up with `Retired`.
-pub(crate) fn park(
+pub(super) fn park(
     goal: impl Goal,
     stage: Stage,
     patience: Patience,
@@ -168,12 +169,12 @@ pub(crate) fn park(
 /// Waits in the queue as a task, which never spins. If `alarm` rings, it gives up with `Retired`.
 pub(crate) async fn poll(goal: impl Goal, alarm: Option<&Alarm>) -> Result<(), Refused> {
     let mut waiter = pin!(Waiter::new(goal, Stage::Arriving, None));
-    poll_fn(|cx| {
+    let mut poll = |cx: &mut Context<'_>| {
         if alarm.is_some_and(|alarm| !alarm.arm_for_task(cx.waker())) {
             return Poll::Ready(waiter.as_mut().call_off());
         }
         // The waker is cloned before the visit takes the lock.
         (waiter.as_mut()).visit(Purpose::Wait(Some(cx.waker().clone())))
-    })
-    .await
+    };
+    poll_fn(|cx| sys::on_large_stack(|| poll(cx))).await
 }

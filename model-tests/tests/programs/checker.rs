@@ -2,7 +2,8 @@
 
 use crate::harness::*;
 use std::sync::Arc;
-use ticktacktoe::{Backoff, Gate};
+use std::task::{Context, Waker};
+use ticktacktoe::{Backoff, BiasedGate, Gate};
 
 #[test]
 fn threads_may_outlive_the_first() {
@@ -35,6 +36,44 @@ fn a_static_gate_is_refused() {
     let tick = |(): &()| drop(GATE.tick());
     finds(&["make it inside the model"], || {
         check(move || _ = race((), tick, tick))
+    });
+}
+
+/// Makes something in one execution, and drops it in the next.
+fn keep_for_the_next_execution<T: Send + 'static>(make: fn() -> T) {
+    let kept = std::sync::Mutex::new(None);
+    finds(&["used in two executions"], || {
+        check(move || {
+            let gate = Gate::new();
+            race(gate, |gate| drop(gate.tick()), |gate| drop(gate.tick()));
+            let earlier = kept.lock().unwrap().take();
+            drop(earlier);
+            let made = make();
+            *kept.lock().unwrap() = Some(made);
+        });
+    });
+}
+
+#[test]
+fn a_biased_tick_from_another_execution_is_refused() {
+    keep_for_the_next_execution(|| {
+        let gate = Box::leak(Box::new(BiasedGate::new()));
+        drop(gate.tick());
+        let tick = gate.tick();
+        assert_eq!(format!("{tick:?}"), "BiasedTick { in_slot: true }");
+        tick
+    });
+}
+
+#[test]
+fn a_waiting_future_from_another_execution_is_refused() {
+    keep_for_the_next_execution(|| {
+        let gate = Box::leak(Box::new(Gate::new()));
+        std::mem::forget(gate.exclusive());
+        let mut future = Box::pin(gate.tick_async());
+        let context = &mut Context::from_waker(Waker::noop());
+        assert!(future.as_mut().poll(context).is_pending());
+        future
     });
 }
 

@@ -3,7 +3,7 @@
 use crate::harness::*;
 use std::pin::pin;
 use std::task::{Context, Waker};
-use ticktacktoe::{Gate, Table};
+use ticktacktoe::{Gate, Relocatable, Set, Table};
 
 #[test]
 fn a_task_waits_for_another() {
@@ -29,6 +29,45 @@ fn a_task_waits_for_a_move() {
         let mover = thread::spawn(move || moving.commit(0, 1));
         assert_eq!(*block_on(table.lease_async(&[key])).unwrap().place(0), 1);
         mover.join().unwrap();
+    });
+}
+
+#[test]
+fn a_task_that_moves_waits_for_a_lease() {
+    check(|| {
+        let table = Table::new();
+        let key = table.insert(0);
+        let lease = table.lease(&[key]).unwrap();
+        let device = thread::spawn(move || lease.tack());
+        block_on(table.relocate_async(&[key])).unwrap().commit(0, 1);
+        assert_eq!(table.peek(key), Some(1));
+        device.join().unwrap();
+    });
+}
+
+#[test]
+fn a_task_waits_for_a_set() {
+    check(|| {
+        let buffers = [0, 1].map(Relocatable::new);
+        let mut moving = buffers[1].relocate().unwrap();
+        let mover = thread::spawn(move || _ = moving.commit(2));
+        let set = Set::ticks(&buffers);
+        let all = block_on(set.acquire_async()).unwrap();
+        assert_eq!(all.place(1), 2);
+        mover.join().unwrap();
+    });
+}
+
+#[test]
+fn a_task_watches_for_the_end_of_a_lease() {
+    check(|| {
+        let table = Table::new();
+        let key = table.insert(0);
+        let (lease, mut watch) = (table.lease(&[key]).unwrap(), table.watch());
+        let device = thread::spawn(move || lease.tack());
+        block_on(watch.wait_async());
+        assert_eq!(table.relocate_idle(&[key]).len(), 1);
+        device.join().unwrap();
     });
 }
 

@@ -192,3 +192,16 @@ fn a_set_that_is_taken_under_a_toe_deadlocks() {
         check(move || _ = race([Gate::new(), Gate::new()], forward, backward))
     });
 }
+
+#[test]
+fn a_try_of_a_set_is_seen_half_way() {
+    let all = |gates: &[Gate; 2]| _ = Set::ticks(gates).try_acquire().map(std::mem::forget);
+    let count = |[a, b]: &[Gate; 2]| (a.ticks(), b.ticks());
+    let seen = outcomes(move || {
+        let gates = [Gate::new(), Gate::new()];
+        // Their first uses put them in order.
+        count(&gates);
+        race(gates, all, count).1
+    });
+    assert_eq!(seen, [(0, 0), (0, 1), (1, 0), (1, 1)]);
+}

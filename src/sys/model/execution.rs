@@ -9,6 +9,7 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Values by the number of their thread, if they have one, and the address of their static.
@@ -26,6 +27,28 @@ struct Execution {
     has_missed_a_step: Cell<bool>,
     /// Whether the checker is told of steps although a thread unwinds.
     goes_on: Cell<bool>,
+    /// Shared with each [`StaticsInUse`].
+    users: Arc<()>,
+}
+
+impl Drop for Execution {
+    fn drop(&mut self) {
+        if Arc::get_mut(&mut self.users).is_none() {
+            std::mem::forget(self.statics.take());
+        }
+    }
+}
+
+/// If one outlives its execution, that execution's statics are never freed.
+pub(crate) struct StaticsInUse {
+    _user: Arc<()>,
+}
+
+impl StaticsInUse {
+    pub(crate) fn new() -> Self {
+        let _user = Arc::clone(&Execution::current().users);
+        Self { _user }
+    }
 }
 
 std::thread_local! {
@@ -52,10 +75,9 @@ impl Execution {
         }
         let (id, thread) = checker::whereabouts();
         if execution.id != id {
-            execution = Rc::new(Self {
-                id,
-                ..Self::default()
-            });
+            let mut next = Self::default();
+            next.id = id;
+            execution = Rc::new(next);
             CURRENT.set(Rc::clone(&execution));
         }
         assert!(
@@ -76,6 +98,21 @@ impl Execution {
             value
         });
         value.downcast().expect("a static has one type")
+    }
+}
+
+const TWO_EXECUTIONS: &str =
+    "a ticktacktoe object is used in two executions: make it inside the model, not in a static";
+
+/// The id of the execution that first used something, or 0. Relaxed: as for a [`Name`].
+#[derive(Default)]
+pub(super) struct Home(AtomicU64);
+
+impl Home {
+    pub(super) fn assert_is_current(&self) {
+        let id = Execution::current().id;
+        let home = self.0.compare_exchange(0, id, Relaxed, Relaxed);
+        assert!(home.is_ok() || home == Err(id), "{TWO_EXECUTIONS}");
     }
 }
 
@@ -103,10 +140,7 @@ impl Name {
         let unused = execution.id << INDEX_BITS | objects.len() as u64;
         let name = self.0.compare_exchange(0, unused, Relaxed, Relaxed);
         let name = name.map_or_else(|name| name, |_| unused);
-        assert!(
-            name >> INDEX_BITS == execution.id,
-            "a ticktacktoe object is used in two executions: make it inside the model, not in a static"
-        );
+        assert!(name >> INDEX_BITS == execution.id, "{TWO_EXECUTIONS}");
         let index = (name % (1 << INDEX_BITS)) as usize;
         if index == objects.len() {
             objects.push(Rc::default());
@@ -148,8 +182,8 @@ impl<T: 'static> Deref for Global<T> {
 
     fn deref(&self) -> &T {
         let value = Execution::current().get_static(None, self, self.0);
-        // SAFETY: the value is kept until this OS thread begins another execution. The crate holds
-        // the reference only within a call, and no call of this execution runs after that.
+        // SAFETY: the value is kept until this OS thread begins another execution. No call of this
+        // execution runs after that, and a reference that outlives its call has a `StaticsInUse`.
         unsafe { &*Rc::as_ptr(&value) }
     }
 }

@@ -193,12 +193,16 @@ pub(super) fn end_step() {
     set_exploring(true);
 }
 
-/// A section, on a stack of its own: a loom thread has 32 KiB, and an unoptimized wait needs more.
 pub(crate) fn slow_path<R>(run: impl FnOnce() -> R) -> R {
+    let _section = Section::new();
+    on_large_stack(run)
+}
+
+/// A loom thread has 32 KiB of stack, and an unoptimized wait needs more.
+pub(crate) fn on_large_stack<R>(run: impl FnOnce() -> R) -> R {
     std::thread_local! {
         static SPARE: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
     }
-    let _section = Section::new();
     let mut stack = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
     let result = corosensei::on_stack(&mut stack, run);
     SPARE.with_borrow_mut(|spare| spare.push(stack));

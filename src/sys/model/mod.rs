@@ -32,10 +32,10 @@ mod lock;
 mod parker;
 
 pub(crate) use atomic::{AtomicPtr, AtomicU32, AtomicU64, fence, rank};
-pub(crate) use checker::slow_path;
+pub(crate) use checker::{on_large_stack, slow_path};
 pub(crate) use common::{model_thread_local as thread_local, *};
 pub(crate) use core::sync::atomic::Ordering;
-pub(crate) use execution::{ExitHook, Global, LocalKey};
+pub(crate) use execution::{ExitHook, Global, LocalKey, StaticsInUse};
 pub(crate) use lock::{Lock, LockGuard};
 pub(crate) use parker::{Parker, has_passed, now, sleep};
 
@@ -84,18 +84,25 @@ pub(crate) fn yield_now() {
 }
 
 /// The crate's own plain data, whose races are for the repository's suites to find.
-pub(crate) struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
+///
+/// It may point into one execution's statics and stacks, so no other execution may reach it.
+pub(crate) struct UnsafeCell<T> {
+    value: core::cell::UnsafeCell<T>,
+    home: execution::Home,
+}
 
 impl<T> UnsafeCell<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self(core::cell::UnsafeCell::new(value))
+        let (value, home) = (value.into(), execution::Home::default());
+        Self { value, home }
     }
 
     pub(crate) fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
-        read(self.0.get())
+        self.with_mut(|value| read(value))
     }
 
     pub(crate) fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
-        write(self.0.get())
+        self.home.assert_is_current();
+        write(self.value.get())
     }
 }

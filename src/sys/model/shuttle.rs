@@ -86,3 +86,5 @@ pub(super) fn end_step() {}
 pub(crate) fn slow_path<R>(run: impl FnOnce() -> R) -> R {
     run()
 }
+
+pub(crate) use slow_path as on_large_stack;
