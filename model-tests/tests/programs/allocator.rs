@@ -9,6 +9,9 @@ use allocator::{Allocator, Layout, Policy};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+/// Each one more triples loom's executions, and with no bound the search does not end in minutes.
+const PREEMPTIONS: usize = 5;
+
 #[derive(Debug)]
 struct Model {
     memory: Arc<Memory>,
@@ -100,12 +103,14 @@ fn launch_during_a_compaction(tacks_early: bool) -> u64 {
 
 #[test]
 fn a_kernel_runs_before_or_after_the_move() {
-    assert_eq!(outcomes(|| launch_during_a_compaction(false)), [0, 1]);
+    let (program, places) = recorded(|| launch_during_a_compaction(false));
+    check_within(Some(PREEMPTIONS), program);
+    assert_eq!(places(), [0, 1]);
 }
 
 #[test]
 fn tacking_early_is_found() {
     finds(CORRUPTION, || {
-        check(|| _ = launch_during_a_compaction(true))
+        check_within(Some(PREEMPTIONS), || _ = launch_during_a_compaction(true))
     });
 }

@@ -1,6 +1,6 @@
 use loom::{cell::Cell, thread};
 use std::rc::Rc;
-use ticktacktoe::Table;
+use ticktacktoe::{Gate, Table};
 
 fn launch_and_move(tacks_early: bool) {
     let memory = Rc::new([Cell::new(7), Cell::new(0)]);
@@ -32,4 +32,16 @@ fn a_move_waits_for_the_kernel() {
 #[should_panic = "Causality violation"]
 fn an_early_tack_is_found() {
     loom::model(|| launch_and_move(true));
+}
+
+#[test]
+#[should_panic = "deadlock"]
+fn the_checker_sees_the_gates() {
+    loom::model(|| {
+        let ours = Rc::new([Gate::new(), Gate::new()]);
+        let theirs = Rc::clone(&ours);
+        let other = thread::spawn(move || drop((theirs[0].exclusive(), theirs[1].exclusive())));
+        drop((ours[1].exclusive(), ours[0].exclusive()));
+        other.join().unwrap();
+    });
 }

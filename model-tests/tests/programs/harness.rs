@@ -15,6 +15,12 @@ const SAMPLES: usize = 1000;
 
 /// Checks `program`: under loom with no bound, and under shuttle on sampled schedules.
 pub fn check(program: impl Fn() + Send + Sync + 'static) {
+    check_within(None, program);
+}
+
+/// The same, but loom preempts threads at most `preemptions` times in an execution.
+#[cfg_attr(shuttle, expect(unused_variables))]
+pub fn check_within(preemptions: Option<usize>, program: impl Fn() + Send + Sync + 'static) {
     let executions = Arc::new(Mutex::new(0));
     let counter = Arc::clone(&executions);
     let program = move || {
@@ -26,7 +32,7 @@ pub fn check(program: impl Fn() + Send + Sync + 'static) {
         let mut model = loom::model::Builder::new();
         // Limits from the environment would end the search early, and count as success.
         (model.max_duration, model.max_permutations) = (None, None);
-        model.preemption_bound = None;
+        model.preemption_bound = preemptions;
         model.check(program);
     }
     #[cfg(shuttle)]
