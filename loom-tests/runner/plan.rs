@@ -117,8 +117,11 @@ impl Plan<'_> {
         }
     }
 
-    /// In place of a long search.
+    /// In place of a long search. With no preemption loom finds too little, so then it only samples.
     fn search_briefly(&mut self, preemptions: usize) {
+        if preemptions == 0 {
+            return self.sample(SAMPLES * DEEP_SAMPLES);
+        }
         let (bound, limit) = (Some(preemptions), None);
         let settings = Settings {
             follows_retries: false,

@@ -14,6 +14,12 @@ impl Suite {
         let scenarios = scenarios.into_iter().collect();
         Self { name, scenarios }
     }
+
+    /// The scenario that `SUITE/NAME` names, if it is one of these.
+    pub(crate) fn scenario_named(&mut self, name: &str) -> Option<&mut Scenario> {
+        let name = name.strip_prefix(self.name)?.strip_prefix('/')?;
+        self.scenarios.iter_mut().find(|each| each.name == name)
+    }
 }
 
 type Expectation = Box<dyn Fn(&Findings) + Send + Sync>;
@@ -83,11 +89,15 @@ impl Scenario {
         self
     }
 
-    /// [`long`](Self::long), if its name contains one of `names`.
-    pub(crate) fn long_if_named(self, names: &[&str], preemptions: usize) -> Self {
-        match names.iter().any(|name| self.name.contains(name)) {
-            true => self.long(preemptions),
-            false => self,
+    /// [`long`](Self::long), with one preemption fewer, or two in place of no bound. A pair that is
+    /// cross-checked keeps a search with no bound, by merging states.
+    pub(crate) fn shorten(&mut self) {
+        self.usual_bound = Some(match self.method {
+            Method::Loom(Some(bound)) => bound - 1,
+            _ => 2,
+        });
+        if self.is_cross_checked && self.merging == Merging::OnRequest {
+            self.merging = Merging::Always;
         }
     }
 

@@ -4,6 +4,7 @@
 //! returns a [`Suite`], and a line below.
 
 mod buffer;
+mod long;
 mod operations;
 mod table;
 mod task;
@@ -42,7 +43,7 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
     if cfg!(crossbeam_loom) {
         return vec![epoch::suite()];
     }
-    vec![
+    let mut all = vec![
         line::suite(options),
         calls::suite(),
         limits::suite(),
@@ -80,5 +81,7 @@ pub(crate) fn suites(options: &Options) -> Vec<Suite> {
         retirement::triples(),
         combinations::cancellations(),
         combinations::triples(),
-    ]
+    ];
+    long::shorten(&mut all);
+    all
 }

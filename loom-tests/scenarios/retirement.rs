@@ -236,7 +236,8 @@ pub(super) fn triples() -> Suite {
         "cancelled_relocate",
     ];
     let pairs = choices(&rows(MOVABLE, &names), 2).into_iter();
-    let triples = pairs.map(|pair| race([vec![&MOVABLE[0]], pair].concat()).sampled(100));
+    // Few random schedules let a call go to sleep before the retirement.
+    let triples = pairs.map(|pair| race([vec![&MOVABLE[0]], pair].concat()).sampled(1000));
     Suite::new(
         "retirement triples",
         triples.map(|each| each.merged(Merging::Long)),

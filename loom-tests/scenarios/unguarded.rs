@@ -110,9 +110,5 @@ pub(super) fn suite() -> Suite {
         let rows = UNGUARDED[first..].iter();
         rows.map(move |row| race(vec![&UNGUARDED[first], row]))
     };
-    let pairs = (0..3).flat_map(against);
-    Suite::new(
-        "unguarded",
-        pairs.map(|pair| pair.long_if_named(&["nested"], 3)),
-    )
+    Suite::new("unguarded", (0..3).flat_map(against))
 }

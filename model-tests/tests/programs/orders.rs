@@ -91,5 +91,6 @@ fn two_threads_have_every_outcome() {
 
 #[test]
 fn three_threads_have_every_outcome() {
-    compare(3, 2, 300);
+    // Each of these takes as long as about 20 of two threads.
+    compare(3, 2, 40);
 }

@@ -1,0 +1,70 @@
+//! The scenarios whose whole search takes more than about three seconds. The usual run has five minutes,
+//! so it gives these fewer preemptions, and `--long` searches them as they are written.
+
+use crate::runner::Suite;
+
+const NAMES: &[&str] = &[
+    "owned/exclusive+set",
+    "unguarded/tick+nested",
+    "unguarded/exclusive+nested",
+    "unguarded/toe+nested",
+    "overdue threads/a woken tick is passed no longer",
+    "overdue threads/a woken timed toe is passed no longer",
+    "passing ticks/it passes a toe that waits for a slot",
+    "retired members/a set waits for member 1 for ever as the other is retired",
+    "retirement/an unconfirmed tick is retired before the move ends",
+    "retirement/tick+tick wake while the holder stays",
+    "known faults/tick as a Toe ends and a toe expires",
+    "known faults/exclusive as a Tick ends and a toe expires",
+    "known faults/exclusive as the holder returns for upgrade",
+    "table records/a ring that grows against a toe",
+    "table records/a clone's clone behind a toe",
+    "table records/a refused extension",
+    "table waiting/a lease that counts itself in, and a toe that comes next",
+    "table waiting/a lease's last round",
+    "biased slots/out of slots",
+    "biased slots/out of rows",
+    "biased slots/a guard outlives its thread",
+    "biased slots/two toes watch one slot",
+    "biased pairs/timed_tick+exclusive",
+    "biased pairs/timed_tick+timed_exclusive",
+    "biased pairs/timed_tick+downgrade",
+    "unbiased pairs/tick_twice+timed_exclusive",
+    "biased triples/tick+tick+tick",
+    "biased triples/tick+tick+exclusive",
+    "biased triples/tick+exclusive+exclusive",
+    "biased triples/tick+exclusive+timed_exclusive",
+    "biased triples/tick+timed_exclusive+timed_exclusive",
+    "biased triples/timed_exclusive+timed_exclusive+timed_exclusive",
+    "pairs/tick+scheduled_exclusive",
+    "pairs/upgrade+scheduled_exclusive",
+    "pairs/scheduled_exclusive+scheduled_exclusive",
+    "pairs/timed_toe+clone",
+    "pairs/scheduled_exclusive+clone",
+    "pairs/timed_tick+nested_toe",
+    "pairs/scheduled_exclusive+nested_toe",
+    "pairs/scheduled_exclusive+owners_tick",
+    "pairs/scheduled_exclusive+tack_in_a_callback",
+    "pairs/exclusive+set",
+    "pairs/toe+set",
+    "pairs/timed_exclusive+set",
+    "pairs/timed_toe+set",
+    "pairs/async_exclusive+set",
+    "pairs/downgrade+set",
+    "pairs/scheduled_exclusive+set",
+    "pairs/clone+set",
+    "pairs/nested_toe+set",
+    "pairs/owners_tick+set",
+    "pairs/exclusive_sent_away+set",
+    "pairs/set+set",
+    "pairs/set+queries",
+    "table triples/lease+relocate behind a Tick",
+];
+
+pub(super) fn shorten(suites: &mut [Suite]) {
+    for name in NAMES {
+        let mut all = suites.iter_mut();
+        let scenario = all.find_map(|suite| suite.scenario_named(name));
+        scenario.expect("each long scenario exists").shorten();
+    }
+}
