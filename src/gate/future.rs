@@ -9,9 +9,10 @@ use crate::ledger::Site;
 /// it is first polled, and is never reentrant. It is Send, and does not allocate.
 ///
 /// Dropping one at any point strands nobody. One that is forgotten, or woken and not polled, keeps
-/// its place, so those behind it wait as they would for a leaked guard; a new gate at the same
-/// address is not affected. A panic in a waker's `wake` or `drop` is reported by the panic hook and
-/// goes no further.
+/// its place, so those behind it wait as they would for a leaked guard. A new gate at the same
+/// address is not affected, but one that is moved there with a forgotten future of its own takes
+/// over that line. A panic in a waker's `wake` or `drop` is reported by the panic hook and goes no
+/// further.
 ///
 /// ```
 /// let gate = ticktacktoe::Gate::new();
