@@ -67,10 +67,10 @@ use core::fmt;
 ///   slow to run is given that reservation 20 µs to 2 ms after its wake-up, if others wait too. This
 ///   needs holders to release, woken futures to be polled, no [`Scheduled`] to live, and no
 ///   [`tick_passing`](Self::tick_passing).
-/// - **Try means try.** `try_tick`, `try_toe` and `try_exclusive` are lock-free, never fail on an
-///   idle gate, and write nothing to the gate when they fail. Uncontended entries and releases are
-///   lock-free too. Waking a sleeper takes a short queue lock, and a thread's first reentrant toe
-///   registers an exit hook with the C library.
+/// - **Try means try.** `try_tick`, `try_toe` and `try_exclusive` are lock-free, and write nothing
+///   to the gate when they fail. Short of a limit, they never fail on an idle gate. Uncontended
+///   entries and releases are lock-free too. Waking a sleeper takes a short queue lock, and a
+///   thread's first reentrant toe registers an exit hook with the C library.
 /// - **Waiting** spins for a few microseconds, and then sleeps until woken. It never yields.
 /// - **No call uses the global allocator**, so a gate can guard one. A release never waits for a
 ///   holder, and the next holder may free the gate before it has returned. Every call keeps `errno`.
