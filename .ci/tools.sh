@@ -9,6 +9,12 @@ fail() {
     exit 1
 }
 
+# Runs an installer, once no other lane's is running.
+one_at_a_time() {
+    mkdir -p "$tools"
+    flock "$tools/.lock" "$@"
+}
+
 # debian PACKAGE...
 debian() {
     command -v apt-get >/dev/null || {
@@ -22,8 +28,8 @@ debian() {
     done
     ((${#missing[@]})) || return 0
     ((EUID == 0)) || sudo=(sudo)
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    one_at_a_time "${sudo[@]}" apt-get update -qq
+    one_at_a_time "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
@@ -34,7 +40,7 @@ conda() {
     [[ $(cat "$prefix/.packages" 2>/dev/null) != "$*" ]] || return 0
     command -v micromamba >/dev/null || fail "this step needs micromamba, to install: $*"
     rm -rf "$prefix"
-    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$@"
+    one_at_a_time micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$@"
     echo "$*" >"$prefix/.packages"
 }
 
