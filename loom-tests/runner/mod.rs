@@ -35,6 +35,10 @@ pub(crate) fn run(suites: fn(&Options) -> Vec<Suite>) -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
+    if options.wants_help {
+        println!("{}", options::USAGE);
+        return ExitCode::SUCCESS;
+    }
     let suites = suites(&options);
     let mut jobs = Vec::new();
     for (place, suite) in suites.iter().enumerate() {
@@ -44,6 +48,8 @@ pub(crate) fn run(suites: fn(&Options) -> Vec<Suite>) -> ExitCode {
             .iter()
             .map(|each| (place, named(each), each));
         let all = all.filter(|(_, _, each)| each.has_long_search() || !options.is_long);
+        let merges = |each: &Scenario| each.merging != Merging::Never;
+        let all = all.filter(|(_, _, each)| merges(each) || !options.is_only_merged);
         jobs.extend(all.filter(|(_, name, _)| options.selects(name)));
     }
     if options.lists {

@@ -12,7 +12,7 @@ usage: cargo test --features loom --test models -- [OPTIONS] [FILTER]...
   --list              print the names
   --verbose           print each search as it ends
   --long              run only the searches that the usual run leaves out for their length
-  --merged            only merge states, in each scenario that allows it
+  --merged            only merge states; it selects the pairs and triples
   --deep              search as far as --limit allows
   --limit N           with --deep or --merged, the executions after which a search gives up
   --seed N            for shuttle's schedules and the generated programs
@@ -32,6 +32,7 @@ pub(crate) struct Options {
     pub(super) is_only_merged: bool,
     pub(super) is_long: bool,
     pub(super) lists: bool,
+    pub(super) wants_help: bool,
     pub(super) is_verbose: bool,
     /// This process is the child in which a scenario is meant to fail.
     pub(super) is_child: bool,
@@ -60,6 +61,7 @@ impl Options {
                 "--long" => options.is_long = true,
                 "--exact" => options.is_exact = true,
                 "--list" => options.lists = true,
+                "--help" | "-h" => options.wants_help = true,
                 "--verbose" => options.is_verbose = true,
                 "--child" => options.is_child = true,
                 "--ignored" => options.wants_only_ignored = true,

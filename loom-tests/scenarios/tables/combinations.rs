@@ -73,7 +73,12 @@ pub(crate) fn pairs(options: &Options) -> Suite {
         }
         let is_basic = pair.iter().all(|row| BASIC.contains(&row.name));
         let preemptions = if is_basic || options.is_deep { 2 } else { 1 };
-        all.push(undisturbed(race(pair.clone(), ""), preemptions));
+        let merging = match name_of(&pair).as_str() {
+            // It has more than six million states.
+            "partial_release+mixed" => Merging::OnRequest,
+            _ => Merging::Long,
+        };
+        all.push(undisturbed(race(pair.clone(), ""), preemptions).merged(merging));
         if options.is_deep || pair.iter().all(|row| WAITING.contains(&row.name)) {
             all.push(race(pair, ", disturbed").bound(1).unmixed());
         }
