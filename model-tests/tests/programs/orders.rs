@@ -91,6 +91,5 @@ fn two_threads_have_every_outcome() {
 
 #[test]
 fn three_threads_have_every_outcome() {
-    // Each of these takes as long as about 20 of two threads.
-    compare(3, 2, 40);
+    compare(3, 2, 300);
 }
