@@ -47,9 +47,7 @@ pub(crate) fn run(suites: fn(&Options) -> Vec<Suite>) -> ExitCode {
             .scenarios
             .iter()
             .map(|each| (place, named(each), each));
-        let all = all.filter(|(_, _, each)| each.has_long_search() || !options.is_long);
-        let merges = |each: &Scenario| each.merging != Merging::Never;
-        let all = all.filter(|(_, _, each)| merges(each) || !options.is_only_merged);
+        let all = all.filter(|(_, _, each)| each.has_search_for(&options));
         jobs.extend(all.filter(|(_, name, _)| options.selects(name)));
     }
     if options.lists {

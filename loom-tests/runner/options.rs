@@ -12,7 +12,7 @@ usage: cargo test --features loom --test models -- [OPTIONS] [FILTER]...
   --list              print the names
   --verbose           print each search as it ends
   --long              run only the searches that the usual run leaves out for their length
-  --merged            only merge states; it selects the pairs and triples
+  --merged            only merge states; with --long, only where that run does
   --deep              search as far as --limit allows
   --limit N           with --deep or --merged, the executions after which a search gives up
   --seed N            for shuttle's schedules and the generated programs

@@ -187,9 +187,9 @@ impl Plan<'_> {
         );
     }
 
-    /// Only a search that was asked for may give up.
+    /// The searches of the usual run and of `--long` may not give up.
     fn merged_limit(&self) -> usize {
-        match self.options.is_deep || self.options.is_only_merged {
+        match self.options.is_deep || self.options.is_only_merged && !self.options.is_long {
             true => self.options.limit.saturating_mul(MERGED_LIMITS),
             false => usize::MAX,
         }

@@ -1,5 +1,6 @@
 //! What a file of scenarios gives the runner.
 
+use super::Options;
 use crate::model::{Body, Findings, Settings};
 use std::sync::Arc;
 
@@ -101,8 +102,13 @@ impl Scenario {
         }
     }
 
-    pub(super) fn has_long_search(&self) -> bool {
-        self.usual_bound.is_some() || self.merging == Merging::Long
+    pub(super) fn has_search_for(&self, options: &Options) -> bool {
+        match (options.is_long, options.is_only_merged) {
+            (false, false) => true,
+            (false, true) => self.merging != Merging::Never,
+            (true, false) => self.merging == Merging::Long || self.usual_bound.is_some(),
+            (true, true) => self.merging == Merging::Long,
+        }
     }
 
     /// Leaves it to shuttle, which can run more threads.
