@@ -114,7 +114,7 @@ impl Bits for u64 {
 
 /// How far a waiting call has come. It decides which flags the call may pass, and which list of the
 /// gate's line it is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stage {
     /// It has nothing in the word or the line.
     Arriving,

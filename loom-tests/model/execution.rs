@@ -100,6 +100,8 @@ pub(crate) struct Thread {
     /// The time on its clock, which moves only when one of its deadlines passes.
     pub(crate) elapsed: Cell<Duration>,
     pub(crate) locks_held: Cell<usize>,
+    /// It is inside the hint `commuting`.
+    pub(super) is_commuting: Cell<bool>,
     pub(super) may_end: Signal,
 }
 

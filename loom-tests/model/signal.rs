@@ -8,7 +8,6 @@ use std::task::{Poll, Waker};
 
 /// A flag that one thread waits for. Setting it before or after the wait starts comes to the same,
 /// so neither is a step that the checker reorders.
-#[derive(Default)]
 pub(crate) struct Signal {
     is_set: Cell<bool>,
     tracked: Tracked,
@@ -20,6 +19,16 @@ enum Sleeper {
     Loom(loom::thread::Thread),
     /// shuttle's `park` wakes spuriously without limit, and its `block_on` does not.
     Shuttle(Waker),
+}
+
+impl Default for Signal {
+    fn default() -> Self {
+        Self {
+            is_set: Cell::new(false),
+            tracked: Tracked::named(),
+            sleeper: Cell::new(None),
+        }
+    }
 }
 
 impl Signal {
@@ -45,6 +54,7 @@ impl Signal {
     /// For the model's own waits, which are no sleep of the code under test.
     pub(super) fn wait_unrecorded(&self) {
         if running_checker() == Some(Checker::Merging) {
+            self.tracked.meet(false);
             merge::wait_until(&self.is_set);
         }
         while !self.is_set.take() {

@@ -15,6 +15,7 @@ struct Event {
     /// Where an atomic was accessed.
     place: Option<&'static Location<'static>>,
     value: u64,
+    is_a_sight: bool,
 }
 
 pub(super) struct Trace {
@@ -58,11 +59,11 @@ impl Trace {
     }
 
     /// A hash for each event, of its thread, its place in the source and its value. A search that
-    /// forgets does not let a weak compare-and-swap fail, so failures are left out.
+    /// forgets does not let a weak compare-and-swap fail, nor try each order of updates that commute,
+    /// so those are left out.
     pub(super) fn add_sights(&self, sights: &mut Digests) {
         let events = self.events.borrow();
-        let seen = (events.iter()).filter(|event| ![SLEEPS, FAILS_A_CAS].contains(&event.what));
-        for event in seen {
+        for event in events.iter().filter(|event| event.is_a_sight) {
             let place = event
                 .place
                 .map_or(0, |place| std::ptr::from_ref(place).addr());
@@ -80,12 +81,13 @@ impl Execution {
         value: u64,
     ) {
         if self.is_exploring.get() {
-            let thread = self.thread().label;
+            let thread = self.thread();
             self.trace.events.borrow_mut().push(Event {
-                thread,
+                thread: thread.label,
                 what,
                 place,
                 value,
+                is_a_sight: what != SLEEPS && what != FAILS_A_CAS && !thread.is_commuting.get(),
             });
         }
     }

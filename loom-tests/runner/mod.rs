@@ -13,6 +13,7 @@ pub(crate) use scenario::{Merging, Scenario, Suite};
 
 use crate::model::{self, Checker};
 use std::cell::{Cell, RefCell};
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -51,8 +52,9 @@ pub(crate) fn run(suites: fn(&Options) -> Vec<Suite>) -> ExitCode {
         jobs.extend(all.filter(|(_, name, _)| options.selects(name)));
     }
     if options.lists {
-        jobs.iter()
-            .for_each(|(_, name, _)| println!("{name}: test"));
+        // A reader such as `head` may stop early.
+        let print = |(_, name, _): &_| writeln!(std::io::stdout(), "{name}: test");
+        _ = jobs.iter().try_for_each(print);
         return ExitCode::SUCCESS;
     }
 

@@ -13,8 +13,9 @@ usage: cargo test --features loom --test models -- [OPTIONS] [FILTER]...
   --verbose           print each search as it ends
   --long              run only the searches that the usual run leaves out for their length
   --merged            only merge states; with --long, only where that run does
+  --brief             cut each search short, as scripts/mutate does; it proves nothing
   --deep              search as far as --limit allows
-  --limit N           with --deep or --merged, the executions after which a search gives up
+  --limit N           with --deep, or --merged alone, the executions after which a search gives up
   --seed N            for shuttle's schedules and the generated programs
   --replay SCHEDULE   run the one execution that shuttle printed
   --test-threads N    how many scenarios to run at once";
@@ -31,6 +32,7 @@ pub(crate) struct Options {
     pub(super) workers: usize,
     pub(super) is_only_merged: bool,
     pub(super) is_long: bool,
+    pub(super) is_brief: bool,
     pub(super) lists: bool,
     pub(super) wants_help: bool,
     pub(super) is_verbose: bool,
@@ -59,6 +61,7 @@ impl Options {
                 "--deep" => options.is_deep = true,
                 "--merged" => options.is_only_merged = true,
                 "--long" => options.is_long = true,
+                "--brief" => options.is_brief = true,
                 "--exact" => options.is_exact = true,
                 "--list" => options.lists = true,
                 "--help" | "-h" => options.wants_help = true,
@@ -93,6 +96,7 @@ impl Options {
         let flags = [
             (self.is_long, " --long"),
             (self.is_only_merged, " --merged"),
+            (self.is_brief, " --brief"),
             (self.is_deep, " --deep"),
         ];
         let given: String = (flags

@@ -14,6 +14,8 @@ const DEEP_SAMPLES: usize = 50;
 const SAMPLED_SETTINGS: Settings = Settings::each(8);
 /// Where shuttle's depth-first search gives up, outside the deep run.
 const DFS_LIMIT: usize = 1_500;
+/// Where each search of `--brief` gives up: a few tenths of a second, without optimisation.
+const BRIEF_LIMIT: usize = 400;
 /// How many times `--limit` a search that merges states may run. It then has about a gigabyte of them.
 const MERGED_LIMITS: usize = 20;
 /// How many random schedules a merged search is held against, and as many PCT schedules.
@@ -30,6 +32,7 @@ pub(super) fn check(name: &str, scenario: &Scenario, options: &Options) -> Vec<R
         (Some(schedule), ..) => plan.replay(schedule),
         _ if options.is_only_merged => plan.merge(),
         (_, Some(message), _) if !options.is_child => plan.expect_failure(name, message),
+        _ if options.is_brief => plan.glance(),
         (_, _, method) => {
             match (method, scenario.usual_bound) {
                 (_, None) if options.is_long => {}
@@ -130,6 +133,36 @@ impl Plan<'_> {
         let found = self.run(Search::Loom { bound, limit }, settings, Keep::Outcomes);
         self.check_expectations(&found);
         self.sample(SAMPLES);
+    }
+
+    /// Short searches of each kind, for a run in which most faults are gross. Merging goes furthest in the
+    /// time, and the samples have the disturbances.
+    fn glance(&mut self) {
+        let found = match (self.scenario.merging, &self.scenario.method) {
+            (Merging::Never, &Method::Samples(runs)) => return self.sample(runs),
+            (Merging::Never, &Method::Loom(bound)) => {
+                let limit = Some(BRIEF_LIMIT);
+                self.run(
+                    Search::Loom { bound, limit },
+                    self.scenario.settings,
+                    Keep::Outcomes,
+                )
+            }
+            _ => {
+                let (forgets, limit) = (true, BRIEF_LIMIT);
+                self.run(
+                    Search::Merged { forgets, limit },
+                    UNDISTURBED,
+                    Keep::Outcomes,
+                )
+            }
+        };
+        if !found.is_cut_off {
+            self.check_expectations(&found);
+        }
+        if let (Method::Loom(_), 1..) = (&self.scenario.method, found.most_threads) {
+            self.sample(SAMPLES);
+        }
     }
 
     /// Holds each search against one that leaves out less.

@@ -5,7 +5,7 @@ use crate::gate::Gate;
 use crate::model::{self, as_new_thread, note, run_exit_hooks};
 use crate::owner::Owner;
 use crate::runner::{Scenario, Suite, panic_of};
-use std::mem::forget;
+use std::mem::{ManuallyDrop, forget};
 
 type Life = fn(&Buffer);
 
@@ -27,6 +27,7 @@ const LIVES: [(&str, Life); 3] = [
 pub(super) fn suite() -> Suite {
     let mut all = vec![
         Scenario::new("every id is used, and freed ones are found", use_every_id),
+        Scenario::new("no id is given twice", give_each_id_once),
         Scenario::new("a leaked toe keeps its id", leak).never("1:entered 2:entered"),
         Scenario::new("two threads take their first ids and wait", first_ids)
             .bound(2)
@@ -83,6 +84,11 @@ fn first_ids() {
         }
     });
     buffer.assert_idle();
+}
+
+fn give_each_id_once() {
+    let leak_one = || as_new_thread(|| Some(ManuallyDrop::new(Owner::new()?).index()));
+    assert!(std::iter::from_fn(leak_one).eq(1..=Gate::MAX_OWNERS));
 }
 
 fn use_every_id() {

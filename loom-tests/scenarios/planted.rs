@@ -5,8 +5,9 @@
 use super::buffer::Buffer;
 use super::task::Task;
 use crate::model::{self, Findings, Keep, Search, Settings, Signal, note};
+use crate::ref_count::RefCount;
 use crate::runner::Scenario;
-use crate::sys::{AtomicU64, Ordering::Relaxed};
+use crate::sys::{self, AtomicU64, Ordering::Relaxed};
 use std::sync::Arc;
 
 const UNDISTURBED: Settings = Settings::each(0);
@@ -15,7 +16,7 @@ const MERGED: Search = Search::Merged {
     limit: usize::MAX,
 };
 
-pub(super) fn canaries() -> [Scenario; 3] {
+pub(super) fn canaries() -> [Scenario; 6] {
     let canary = |name, check: fn()| Scenario::new(name, || ()).expect(move |_| check());
     [
         canary("merging finds a fault of three preemptions", || {
@@ -27,14 +28,32 @@ pub(super) fn canaries() -> [Scenario; 3] {
             assert!(is_found(Search::Dfs { bound, limit }) && is_found(MERGED));
         }),
         canary("merging finds a fault in the order of the queue", || {
-            let orders = |reads_plain_data| {
+            let orders = |forgets, reads_plain_data| {
                 let settings = Settings {
                     reads_plain_data,
                     ..UNDISTURBED
                 };
-                run(MERGED, join_in_either_order, settings).outcomes().len()
+                let limit = usize::MAX;
+                run(
+                    Search::Merged { forgets, limit },
+                    join_in_either_order,
+                    settings,
+                )
+                .outcomes()
+                .len()
             };
-            assert_eq!((orders(true), orders(false)), (2, 1));
+            assert_eq!((orders(true, true), orders(false, true)), (2, 2));
+            assert_eq!(orders(false, false), 1);
+        }),
+        canary("merging refuses a false hint", || {
+            _ = run(MERGED, forget_too_much, UNDISTURBED)
+        })
+        .fails_with("a thread acts on something that it forgot"),
+        canary("merging orders counts if one may be the last", || {
+            assert_eq!(run(MERGED, add_too_late, UNDISTURBED).outcomes().len(), 2);
+        }),
+        canary("merging orders counts that are read", || {
+            assert_eq!(run(MERGED, read_a_count, UNDISTURBED).outcomes().len(), 3);
         }),
         canary("merging sees a deadlock", || {
             _ = run(MERGED, opposite_orders, UNDISTURBED)
@@ -85,6 +104,40 @@ fn join_in_either_order() {
             drop((ahead, held));
             note(if tasks[0].is_woken() { "one" } else { "two" });
         });
+    });
+}
+
+fn forget_too_much() {
+    let flag = AtomicU64::new(0);
+    model::scope(|scope| {
+        scope.spawn(|| _ = flag.swap(1, Relaxed));
+        scope.spawn(|| {
+            let (start, seen) = (sys::from_here(), flag.load(Relaxed));
+            start.keep_only(());
+            note(if seen == 0 { "before" } else { "after" });
+        });
+    });
+}
+
+/// The first thread adds a reference although it has none. With no switch it is always in time.
+fn add_too_late() {
+    let count = RefCount::one();
+    count.add();
+    assert!(!count.remove());
+    model::scope(|scope| {
+        scope.spawn(|| count.add());
+        scope.spawn(|| note(if count.remove() { "last" } else { "not last" }));
+    });
+}
+
+fn read_a_count() {
+    let count = AtomicU64::new(0);
+    count.load(Relaxed);
+    let add = || _ = sys::commuting(|| count.fetch_add(1, Relaxed) == u64::MAX);
+    model::scope(|scope| {
+        scope.spawn(add);
+        scope.spawn(add);
+        scope.spawn(|| note(["0", "1", "2"][count.load(Relaxed) as usize]));
     });
 }
 

@@ -13,7 +13,10 @@ use std::pin::pin;
 use std::time::Duration;
 
 pub(super) fn suite() -> Suite {
-    let mut all = vec![Scenario::new("many sets wait", many_sets_wait)];
+    let mut all = vec![
+        Scenario::new("many sets wait", many_sets_wait),
+        Scenario::new("many mentions are one tick", mention_twice),
+    ];
     for retired in 0..2 {
         let name = format!("a set tries as member {retired} is retired");
         let scenario = Scenario::new(name, move || confirm_against(&[retired]));
@@ -102,6 +105,13 @@ fn retire_a_member(retired: usize) {
         scope.spawn(|| buffers[retired].retire());
     });
     buffers.iter().for_each(Movable::check);
+}
+
+fn mention_twice() {
+    let buffer = Movable::default();
+    let set = Set::ticks([&buffer.handle; 2]).acquire().unwrap();
+    assert_eq!(buffer.handle.ticks(), 1);
+    drop(set);
 }
 
 type Acquired<'a> = Result<SetGuard<&'a Relocatable<u32>>, Denied>;

@@ -29,7 +29,7 @@ impl<T> UnsafeCell<T> {
             },
         };
         let value = std::cell::UnsafeCell::new(value);
-        let tracked = Tracked::new();
+        let tracked = Tracked::named();
         tracked.write();
         Self {
             value,
@@ -50,6 +50,7 @@ impl<T> UnsafeCell<T> {
                 self.tracked.read();
                 readers.set(readers.get() + 1);
                 let result = read(self.value.get());
+                self.tracked.meet(false);
                 readers.set(readers.get() - 1);
                 result
             }
@@ -68,6 +69,7 @@ impl<T> UnsafeCell<T> {
                 assert!(is_alone, "a write overlaps another access");
                 self.tracked.write();
                 let result = write(self.value.get());
+                self.tracked.meet(true);
                 is_written.set(false);
                 result
             }

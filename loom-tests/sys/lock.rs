@@ -1,9 +1,9 @@
 //! The queue's lock as the checker's mutex, which costs one step. The shipped lock has scenarios of
 //! its own.
 
-use crate::model::{self, Checker, Tracked};
-use std::any::type_name;
+use crate::model::{self, Checker, Digest, Latch};
 use std::cell::{Cell, OnceCell, UnsafeCell};
+use std::hash::Hash;
 use std::ops::{Deref, DerefMut};
 
 pub(crate) struct Lock<T> {
@@ -15,14 +15,14 @@ pub(crate) struct Lock<T> {
 enum Mutex {
     Loom(loom::sync::Mutex<()>),
     Shuttle(Box<shuttle::sync::Mutex<()>>),
-    Merging(Tracked),
+    Merging(Latch),
 }
 
 #[expect(dead_code, reason = "the checkers' guards are only dropped")]
 enum Held<'a> {
     Loom(loom::sync::MutexGuard<'a, ()>),
     Shuttle(shuttle::sync::MutexGuard<'a, ()>),
-    Merging(&'a Tracked),
+    Merging(&'a Latch),
 }
 
 // SAFETY: the mutex gives the value to one thread at a time, and all the threads of an execution
@@ -39,8 +39,8 @@ impl<T> Lock<T> {
     }
 
     pub(crate) fn get_mut(&mut self) -> &mut T {
-        if let Some(Mutex::Merging(tracked)) = self.mutex.get() {
-            tracked.write();
+        if let Some(Mutex::Merging(latch)) = self.mutex.get() {
+            latch.data().write();
         }
         self.value.get_mut()
     }
@@ -57,27 +57,32 @@ impl<T> Lock<T> {
         let mutex = self.mutex.get_or_init(|| match model::execution().checker {
             Checker::Loom => Mutex::Loom(loom::sync::Mutex::new(())),
             Checker::Shuttle => Mutex::Shuttle(Box::default()),
-            Checker::Merging => Mutex::Merging(Tracked::new()),
+            Checker::Merging => Mutex::Merging(Latch::new(std::ptr::from_ref(self).addr())),
         });
         let lock = || match mutex {
             Mutex::Loom(mutex) => Held::Loom(mutex.lock().unwrap()),
             Mutex::Shuttle(mutex) => Held::Shuttle(mutex.lock().unwrap()),
-            Mutex::Merging(tracked) => {
-                tracked.lock(&self.is_held);
-                Held::Merging(tracked)
+            Mutex::Merging(latch) => {
+                latch.lock(&self.is_held);
+                Held::Merging(latch)
             }
         };
         let held = model::lock_step(|| self.is_held.get(), lock);
         self.is_held.set(true);
         let count = &model::this_thread().locks_held;
         count.set(count.get() + 1);
-        LockGuard { lock: self, held }
+        LockGuard {
+            lock: self,
+            held,
+            digest: None,
+        }
     }
 }
 
 pub(crate) struct LockGuard<'a, T> {
     lock: &'a Lock<T>,
     held: Held<'a>,
+    digest: Option<fn(&T) -> Digest>,
 }
 
 impl<T> Deref for LockGuard<'_, T> {
@@ -101,17 +106,22 @@ impl<T> Drop for LockGuard<'_, T> {
         let count = &model::this_thread().locks_held;
         count.set(count.get() - 1);
         self.lock.is_held.set(false);
-        if let Held::Merging(tracked) = self.held {
-            tracked.unlock(is_blank::<T>(self));
+        if let Held::Merging(latch) = self.held {
+            latch.unlock(|takes_hints| match self.digest {
+                _ if size_of::<T>() == 0 => Some(Digest::NOTHING),
+                Some(digest) if takes_hints => Some(digest(self)),
+                _ => None,
+            });
         }
         model::end_step();
     }
 }
 
-/// Whether `value` is nothing, or an optional pointer that is `None`, as an empty bucket is.
-fn is_blank<T>(value: &T) -> bool {
-    let is_pointer = size_of::<T>() == size_of::<usize>()
-        && type_name::<T>() == "core::option::Option<models::queue::node::NodeRef>";
-    // SAFETY: an optional `NonNull` of one word has no padding, and is zero only if it is `None`.
-    size_of::<T>() == 0 || is_pointer && unsafe { std::mem::transmute_copy::<T, usize>(value) } == 0
+/// The hint of that name in src/sys/hints.rs.
+pub(crate) fn by_value<T: Hash>(mut guard: LockGuard<'_, T>) -> LockGuard<'_, T> {
+    if let Held::Merging(latch) = guard.held {
+        latch.cover_cells();
+        guard.digest = Some(Digest::of);
+    }
+    guard
 }

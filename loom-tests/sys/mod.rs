@@ -21,14 +21,14 @@ pub(crate) mod shipped {
     pub(crate) mod parker;
 }
 
-pub(crate) use crate::model::fence;
+pub(crate) use crate::model::{commuting, fence, from_here};
 pub(crate) use atomic::{AtomicU32, AtomicU64};
 pub(crate) use cell::UnsafeCell;
 pub(crate) use clock::{LONG, SHORT, has_passed, is_overdue, now, sleep};
 pub(crate) use common::{model_thread_local as thread_local, *};
 pub(crate) use crossbeam_epoch as epoch;
-pub(crate) use lock::{Lock, LockGuard};
-pub(crate) use parker::Parker;
+pub(crate) use lock::{Lock, LockGuard, by_value};
+pub(crate) use parker::{Parker, name_of};
 pub(crate) use statics::{ExitHook, Global, LocalKey};
 pub(crate) use std::sync::atomic::Ordering;
 pub(crate) use table::*;
@@ -36,7 +36,7 @@ pub(crate) use table::*;
 use crate::model::{self, Disturbance};
 
 /// Few enough to use up, and just over one group of the id table.
-pub(crate) const OWNER_IDS: usize = 66;
+pub(crate) const OWNER_IDS: usize = 67;
 /// A model thread's locals last as long as its execution.
 pub(crate) const LOCALS_LAST: bool = true;
 

@@ -6,7 +6,6 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Instant;
 
-#[derive(Default)]
 pub(crate) struct Parker {
     is_notified: Cell<bool>,
     tracked: Tracked,
@@ -23,7 +22,12 @@ unsafe impl Sync for Parker {}
 
 impl Parker {
     pub(crate) fn new() -> Self {
-        Self::default()
+        Self {
+            is_notified: Cell::new(false),
+            tracked: Tracked::named(),
+            has_seen_it: Cell::new(false),
+            sleep: Cell::new(None),
+        }
     }
 
     pub(crate) fn reset(&self) {
@@ -45,6 +49,7 @@ impl Parker {
         if clock::sleep_through(timeout) || model::disturb_call(Disturbance::SpuriousWakeUp, call) {
             return;
         }
+        self.tracked.meet(false);
         if !self.is_notified.get() {
             let signal = Rc::<Signal>::default();
             self.sleep.set(Some(Rc::clone(&signal)));
@@ -58,6 +63,10 @@ impl Parker {
         self.tracked.set_flag(true);
         self.sleep.take().map(Unparker)
     }
+}
+
+pub(crate) fn name_of(parker: &Parker) -> u128 {
+    parker.tracked.given_name()
 }
 
 pub(crate) struct Unparker(Rc<Signal>);

@@ -84,16 +84,14 @@ impl Bias {
     #[inline]
     pub(super) fn enter(&self) -> Option<&'static Slot> {
         // Relaxed: a hint, which the second load confirms.
-        let state = self.state.load(Relaxed);
-        if state & ON == 0 {
-            return None;
-        }
+        let (start, state) = (sys::from_here(), self.state.load(Relaxed));
+        let state = start.keep_only((state & ON != 0).then_some(state))?;
         let slot = table::vacant_slot()?;
         slot.occupy(state);
         // Pairs with the heavy fence in `drain`: the toe sees the slot, or this sees the bias end.
         sys::light_fence();
         // Acquire: pairs with the Release in `pay`, which came after the last toe.
-        if self.state.load(Acquire) == state {
+        if sys::from_here().keep_only(self.state.load(Acquire) == state) {
             return Some(slot);
         }
         // The toe may have seen the slot and gone to sleep, so this is a tack like any other.
@@ -105,7 +103,9 @@ impl Bias {
     #[inline]
     pub(super) fn count_tick(&self) {
         if UNPAID.with(|unpaid| unpaid.replace(unpaid.get() + 1)) + 1 == BATCH.with(Cell::get) {
+            let start = sys::from_here();
             self.pay();
+            start.keep_only(());
         }
     }
 

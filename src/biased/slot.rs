@@ -54,9 +54,11 @@ impl Slot {
         self.gate.store(VACANT, Release);
         // Pairs with the heavy fence in `wait_until`: the toe sees the vacancy, or this sees the toe.
         sys::light_fence();
+        let start = sys::from_here();
         if self.watchers.load(Relaxed) != 0 {
             Topic::of(self).wake_all();
         }
+        start.keep_only(());
     }
 
     /// For the child of a `fork`, where every tack would otherwise look for toes that are gone.
@@ -69,7 +71,7 @@ impl Slot {
     /// Waits until `is_over`, which it asks again at each tack. Returns false if `patience`, which has
     /// been started and may wait, runs out first.
     pub(super) fn wait_until(&self, is_over: impl FnMut() -> bool, patience: Patience) -> bool {
-        let mut is_watching = false;
+        let (mut is_watching, start) = (false, sys::from_here());
         let tack = Condition {
             topic: Topic::of(self),
             holds: is_over,
@@ -81,6 +83,7 @@ impl Slot {
             },
         };
         let waited = waiter::block(tack, Stage::Arriving, patience, None);
+        start.keep_only((waited.is_ok(), is_watching));
         if is_watching {
             self.watchers.fetch_sub(1, Relaxed);
         }

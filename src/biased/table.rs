@@ -78,7 +78,7 @@ impl Loan {
         if !self.may_borrow.get() {
             return None;
         }
-        let index = borrow_row()?;
+        let (start, index) = (sys::from_here(), borrow_row()?);
         self.index.set(index);
         // Arming can call `malloc`, which may itself tick. Such a tick goes to the gate's word.
         self.may_borrow.set(false);
@@ -88,6 +88,7 @@ impl Loan {
         } else {
             self.end();
         }
+        start.keep_only(self.row.get().map(|_| index));
         self.row.get()
     }
 

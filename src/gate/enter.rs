@@ -5,6 +5,7 @@ use super::{AsTick, Entry, Gate, Request};
 use crate::ledger::{Site, Waiting};
 use crate::mode::Mode;
 use crate::refused::Refused;
+use crate::sys::from_here;
 use crate::waiter::{self, Alarm, Goal, Patience};
 use crate::word::{Stage, Word};
 use core::task::Poll;
@@ -130,26 +131,44 @@ impl Gate {
             is_passing,
             waiting: Waiting::thread(&self.word, request.mode(), site),
         };
-        waiter::block(goal, stage, patience, alarm)
+        from_here().keep_only(waiter::block(goal, stage, patience, alarm))
     }
 
-    /// The rest of a blocking tick, which counted itself into `before` and was not admitted.
+    /// Whether this thread holds the gate's reentrant toe.
+    #[inline]
+    pub(crate) fn has_own_toe(&self) -> bool {
+        from_here().keep_only(is_own_toe(self.load()))
+    }
+
+    /// A blocking tick, which counts itself in before it looks.
+    #[inline(always)]
+    pub(super) fn tick_by_count(&self, site: Site) -> Result<(), Refused> {
+        let start = from_here();
+        let stage = start.keep_only(match self.count_tick_in() {
+            before if before.admits_new_tick() => Ok(None),
+            before => self.stage_of_counted_tick(before),
+        });
+        start.keep_only(match stage? {
+            Some(stage) => self.block(AsTick.into(), stage, Patience::Forever, None, site),
+            None => Ok(()),
+        })
+    }
+
+    /// How a tick waits that counted itself into `before` and was not admitted, unless it need not.
     #[cold]
     #[inline(never)]
-    pub(super) fn tick_contended(&self, before: Word, site: Site) -> Result<(), Refused> {
+    fn stage_of_counted_tick(&self, before: Word) -> Result<Option<Stage>, Refused> {
         let request = Request::from(AsTick);
         if is_own_toe(before) && !before.is_full() {
-            return Ok(());
+            return Ok(None);
         }
         if before.lets_tick_stay() {
-            return self.block(request, Stage::Counted, Patience::Forever, None, site);
+            return Ok(Some(Stage::Counted));
         }
         // A toe may have gone to sleep over the count, so it is taken back like any tick.
         self.step_out(request);
         match request.refusal(before) {
-            Refused::WouldBlock => {
-                self.block(request, Stage::Arriving, Patience::Forever, None, site)
-            }
+            Refused::WouldBlock => Ok(Some(Stage::Arriving)),
             refused => Err(refused),
         }
     }
@@ -251,7 +270,7 @@ pub(super) fn needs_a_visit(word: Word) -> bool {
 /// field for something else, and must not be asked.
 #[inline]
 #[cfg_attr(not(feature = "std"), allow(unused_variables))]
-pub(crate) fn is_own_toe(word: Word) -> bool {
+fn is_own_toe(word: Word) -> bool {
     // The thread-local is left alone unless it must be read: where the platform has no native ones,
     // a thread's first use of it allocates.
     #[cfg(feature = "std")]

@@ -4,6 +4,7 @@ use super::{Gate, Request};
 use crate::ledger::{Record, Site};
 use crate::mode::Mode;
 use crate::refused::Refused;
+use crate::sys::from_here;
 use crate::word::Word;
 use core::mem::ManuallyDrop;
 
@@ -97,11 +98,13 @@ impl Kind for AsSchedule {
 impl<D: Door, K: Kind> Drop for Entry<D, K> {
     #[inline]
     fn drop(&mut self) {
+        let start = from_here();
         // SAFETY: the entry stands for this kind in this gate, and is not used again.
         unsafe {
             let left = self.kind.leave(self.door.gate(), self.record);
             self.door.after_leaving(left);
         }
+        start.keep_only(());
     }
 }
 

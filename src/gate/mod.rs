@@ -25,7 +25,6 @@ pub use {
     toe::Toe,
 };
 
-pub(crate) use enter::is_own_toe;
 #[cfg_attr(not(feature = "relocatable"), allow(unused_imports))]
 pub(crate) use entry::{AsSchedule, AsTick, AsToe, Door, Entry, Kind, Wanted};
 pub(crate) use raw::Request;
@@ -126,10 +125,8 @@ impl Gate {
     #[inline]
     #[track_caller]
     pub fn tick(&self) -> Tick<'_> {
-        let (before, site) = (self.count_tick_in(), Site::caller());
-        if !before.admits_new_tick() {
-            expect_entry(self.tick_contended(before, site));
-        }
+        let site = Site::caller();
+        expect_entry(self.tick_by_count(site));
         Tick(self.entry(AsTick, site))
     }
 
@@ -183,7 +180,7 @@ impl Gate {
         site: Site,
     ) -> Result<Entry<&Self, AsTick>, Refused> {
         match self.try_enter(AsTick, site) {
-            Err(Refused::WouldBlock) if is_own_toe(self.load()) => {
+            Err(Refused::WouldBlock) if self.has_own_toe() => {
                 self.adjust(Word::add_tick).or(Err(Refused::Full))?;
                 Ok(self.entry(AsTick, site))
             }
@@ -212,7 +209,7 @@ impl Gate {
     #[inline(never)]
     #[track_caller]
     fn exclusive_contended(&self) -> Entry<&Self, AsToe> {
-        if is_own_toe(self.load()) {
+        if self.has_own_toe() {
             self_deadlock();
         }
         expect_entry(self.wait_to_enter(AsToe, Patience::Forever, Site::caller()))
@@ -231,7 +228,7 @@ impl Gate {
     pub(crate) fn exclusive_within(&self, patience: Patience) -> Option<Exclusive<'_>> {
         let site = Site::caller();
         let entered = match self.try_enter(AsToe, site) {
-            Err(Refused::WouldBlock) if patience.may_wait() && !is_own_toe(self.load()) => {
+            Err(Refused::WouldBlock) if patience.may_wait() && !self.has_own_toe() => {
                 self.wait_to_enter(AsToe, patience, site)
             }
             settled => settled,

@@ -12,6 +12,7 @@ use super::Gate;
 use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::sys::Ordering::{self, Acquire, Relaxed, Release};
+use crate::sys::from_here;
 use crate::word::{self, NO_OWNER, Stage, Step, Word};
 
 /// What a call asks for, as the bits that it adds to the word.
@@ -132,9 +133,10 @@ impl Gate {
             Mode::Tick => word.enter_tick(request.tag(), stage),
             Mode::Toe => word.enter_toe(request.tag(), stage),
         };
+        let start = from_here();
         // Acquire: pairs with the Release in `release`.
         let entered = self.step(Acquire, transition);
-        entered.map(drop).map_err(|word| request.refusal(word))
+        start.keep_only(entered.map(drop).map_err(|word| request.refusal(word)))
     }
 
     /// Enters if `request` is a tick and other ticks are held, and gives the word that it made.
@@ -167,9 +169,10 @@ impl Gate {
     /// Enters an idle gate, without looking first.
     #[inline]
     pub(super) fn enter_idle(&self, request: Request) -> bool {
+        let start = from_here();
         // Acquire: pairs with the Release in `release`.
         let swapped = self.word.compare_exchange(0, request.0, Acquire, Relaxed);
-        swapped.is_ok()
+        start.keep_only(swapped.is_ok())
     }
 
     /// Turns the sole tick into a toe that no thread owns.

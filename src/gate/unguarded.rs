@@ -29,7 +29,7 @@
 //! The `diagnostics` feature counts these holds as unlisted. A forgotten guard's hold may be released
 //! here too, and is then listed until the gate's next holder.
 
-use super::{AsTick, AsToe, Entry, Gate, Kind, is_own_toe};
+use super::{AsTick, AsToe, Entry, Gate, Kind};
 use crate::ledger::Site;
 use crate::owner::Owner;
 use crate::refused::Refused;
@@ -150,11 +150,7 @@ pub fn tick(gate: &Gate, wait: Wait) -> Result<(), Error> {
         let entered = gate.tick_or_refusal(wait.patience(), site);
         return entered.map(keep).map_err(Error::of);
     }
-    let before = gate.count_tick_in();
-    if before.admits_new_tick() {
-        return Ok(());
-    }
-    gate.tick_contended(before, site).map_err(Error::of)
+    gate.tick_by_count(site).map_err(Error::of)
 }
 
 /// Takes a tick that passes waiting toes while ticks are held, as [`Gate::tick_passing`] does.
@@ -177,7 +173,7 @@ pub fn exclusive(gate: &Gate, wait: Wait) -> Result<(), Error> {
     #[cold]
     #[inline(never)]
     fn contended(gate: &Gate, wait: Wait) -> Result<(), Error> {
-        if is_own_toe(gate.load()) {
+        if gate.has_own_toe() {
             return Err(Error::Deadlock);
         }
         let entered = gate.wait_to_enter(AsToe, wait.patience(), Site::caller());
@@ -234,7 +230,7 @@ pub fn schedule_toe(gate: &Gate) -> Result<(), Error> {
 #[inline]
 #[must_use]
 pub fn owns_toe(gate: &Gate) -> bool {
-    is_own_toe(gate.load())
+    gate.has_own_toe()
 }
 
 /// Takes another tick beside the caller's. It never waits.

@@ -23,7 +23,7 @@ fn grace(waiters: usize) -> Duration {
 }
 
 /// The waiters of one gate. A woken waiter stays in the line until it has run.
-#[derive(Default)]
+#[derive(Default, Hash)]
 pub(super) struct Line {
     /// Sleeping ticks: first those that have reserved, then the rest by ticket.
     ticks: List,

@@ -14,8 +14,9 @@
 use super::line::Line;
 use super::roster::Listing;
 use crate::mode::Mode;
-use crate::sys::{AtomicU64, Parker, UnsafeCell};
+use crate::sys::{self, AtomicU64, Parker, UnsafeCell};
 use crate::word::Stage;
+use core::hash::{Hash, Hasher};
 use core::marker::PhantomPinned;
 use core::ptr::NonNull;
 use core::task::Waker;
@@ -116,6 +117,10 @@ impl NodeRef {
     }
 
     /// `read` must not reach this node again.
+    pub(super) fn name(self) -> u128 {
+        self.with_node(|node| sys::name_of(&node.parker))
+    }
+
     pub(super) fn get<R>(self, read: impl FnOnce(&Fields) -> R) -> R {
         // SAFETY: this thread holds the lock, by invariant 3.
         self.with_node(|node| node.fields.with(|fields| read(unsafe { &*fields })))
@@ -135,6 +140,17 @@ pub(super) struct List {
     first: Option<NodeRef>,
     last: Option<NodeRef>,
     len: usize,
+}
+
+/// For [`sys::by_value`]. A node's other fields are its waiter's own, or only say where it is.
+impl Hash for List {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.len.hash(hasher);
+        for node in self.iter() {
+            node.name().hash(hasher);
+            node.get(|it| (it.stage, it.ticket, it.waker.is_some()).hash(hasher));
+        }
+    }
 }
 
 impl List {

@@ -51,7 +51,6 @@ impl Roster {
         }
     }
 
-    #[cfg(test)]
     pub(super) fn is_empty(&self) -> bool {
         self.first.or(self.last).is_none()
     }

@@ -11,6 +11,7 @@ use super::roster::Roster;
 use crate::spread::{FACTOR, spread};
 use crate::sys::{self, Lock, LockGuard};
 use crate::word::Stage;
+use core::hash::{Hash, Hasher};
 
 /// Aligned so that two buckets never share a cache line.
 #[repr(align(64))]
@@ -19,6 +20,22 @@ struct Bucket(Lock<Contents>);
 struct Contents {
     root: Option<NodeRef>,
     roster: Roster,
+}
+
+/// For [`sys::by_value`]. It shows the lines and not the tree, whose shape depends on addresses.
+impl Hash for Contents {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let (mut hosts, mut done) = (Vec::from_iter(self.root), 0);
+        while let Some(&host) = hosts.get(done) {
+            hosts.extend(hosted(host, |it| it.children).into_iter().flatten());
+            done += 1;
+        }
+        hosts.sort_by_key(|host| host.name());
+        for host in hosts {
+            host.get(|fields| fields.hosted.as_ref().map(|it| &it.line).hash(hasher));
+        }
+        self.roster.is_empty().hash(hasher);
+    }
 }
 
 impl Bucket {
@@ -114,7 +131,7 @@ pub(super) struct LockedLine {
 
 impl LockedLine {
     pub(super) fn new(address: usize) -> Self {
-        let tree = Tree(TABLE[spread(address, sys::BUCKETS)].0.lock());
+        let tree = Tree(sys::by_value(TABLE[spread(address, sys::BUCKETS)].0.lock()));
         let link = tree.find(address);
         let found = (tree.get(link)).and_then(|host| host.edit(|fields| fields.hosted.take()));
         let (line, children) = found.map(|h| (h.line, h.children)).unwrap_or_default();
@@ -182,6 +199,6 @@ fn take_leaf(children: &mut [Option<NodeRef>; 2]) -> Option<NodeRef> {
 #[cfg(test)]
 #[allow(dead_code, reason = "the models check it after every execution")]
 pub(crate) fn is_empty() -> bool {
-    let mut buckets = TABLE.iter().map(|bucket| bucket.0.lock());
+    let mut buckets = TABLE.iter().map(|bucket| sys::by_value(bucket.0.lock()));
     buckets.all(|contents| contents.root.is_none() && contents.roster.is_empty())
 }

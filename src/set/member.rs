@@ -27,7 +27,7 @@ pub trait Member: sealed::Member<Self::Tick, Self::Toe> {
 
 pub(crate) mod sealed {
     use super::super::{Held, Slot};
-    use crate::gate::{self, Entry, Gate, Request};
+    use crate::gate::{Entry, Gate, Request};
     use crate::ledger::Site;
     use crate::mode::Mode;
     use crate::waiter::Alarm;
@@ -59,7 +59,7 @@ pub(crate) mod sealed {
 
         /// Whether this thread would wait for the member in vain.
         fn is_own_toe(&self, key: Key) -> bool {
-            gate::is_own_toe(self.gate(key).load())
+            self.gate(key).has_own_toe()
         }
 
         /// Has `alarm` ring if this member is retired, now or later.

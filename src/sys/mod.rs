@@ -4,6 +4,7 @@
 //! for users' models, and loom-tests/sys for the repository's.
 
 pub(crate) use core::sync::atomic::Ordering;
+pub(crate) use hints::*;
 pub(crate) use portable_atomic::AtomicU64;
 
 #[cfg(feature = "std")]
@@ -14,6 +15,7 @@ mod errno;
 mod fork;
 #[cfg(feature = "std")]
 mod futex;
+mod hints;
 #[cfg(feature = "std")]
 mod hosted;
 #[cfg(feature = "std")]

@@ -6,7 +6,7 @@ use super::slot::Slot;
 use super::wanted::Wanted;
 use super::{Key, Table};
 use crate::refused::{Denied, Refused};
-use crate::sys::LAST_GENERATION;
+use crate::sys::{self, LAST_GENERATION};
 use crate::waiter::{Alarm, Alarms};
 use crate::word::RETIRED;
 use std::collections::VecDeque;
@@ -205,10 +205,12 @@ impl<T> Shared<T> {
         waiter: Waiter,
     ) -> Result<Waiting<'_, T>, Denied> {
         let alarm = Alarm::new();
-        let mut books = self.written.books.lock();
-        let is_over = books.passers.end_the_wait_of(waiter, &wanted);
-        books.alarms.add(&alarm, (wanted, waiter));
-        drop(books);
+        let is_over = sys::commuting(|| {
+            let mut books = self.written.books.lock();
+            let is_over = books.passers.end_the_wait_of(waiter, &wanted);
+            books.alarms.add(&alarm, (wanted, waiter));
+            is_over
+        });
         if is_over {
             alarm.ring();
         }

@@ -6,7 +6,7 @@ use super::shared::{Home, Keeper};
 use super::slot::Slot;
 use crate::ledger::{self, Site};
 use crate::refused::{Denied, Refused};
-use crate::sys::{AtomicPtr, Ordering::Relaxed};
+use crate::sys::{AtomicPtr, Ordering::Relaxed, from_here};
 use core::ffi::c_void;
 use core::fmt;
 use core::mem::ManuallyDrop;
@@ -130,7 +130,8 @@ impl<T> Lease<T> {
 
         try_each(keys, added, |key, room| {
             // SAFETY: it has just been put there.
-            match unsafe { slot_in(room) }.admits_lease(key) {
+            let slot = unsafe { slot_in(room) };
+            match from_here().keep_only(slot.admits_lease(key)) {
                 Err(Refused::WouldBlock) if ticked == Some(key) => Ok(()),
                 settled => settled,
             }
@@ -361,12 +362,13 @@ impl<T> Drop for Lease<T> {
     #[inline(always)]
     fn drop(&mut self) {
         self.in_ledger.end();
-        let record = self.record();
+        let (record, start) = (self.record(), from_here());
         // The look at the table comes first: once the record is closed, it may be freed.
         if record.home.is_watched() || !record.closing().try_close(self.tenancy) {
             // SAFETY: the lease has not ended, and is not used again.
             unsafe { Self::end_and_tell(self.record, self.tenancy) };
         }
+        start.keep_only(());
     }
 }
 

@@ -31,6 +31,7 @@ pub use watch::Watch;
 
 use crate::mode::Mode;
 use crate::refused::{Denied, Refused};
+use crate::sys::from_here;
 use core::fmt;
 use shared::{Home, Shared};
 use slot::Slot;
@@ -148,7 +149,7 @@ impl<T> Shared<T> {
     /// The slot of `key`, unless that is retired.
     #[inline]
     fn find(&self, key: Key) -> Option<&Slot<T>> {
-        (self.slot_of(key)).filter(|slot| slot.word_for(key).is_some())
+        (self.slot_of(key)).filter(|slot| from_here().keep_only(slot.word_for(key).is_some()))
     }
 
     /// The slot of `key`, if its word would let a toe in. It may still be leased.

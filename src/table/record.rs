@@ -24,7 +24,7 @@ pub(super) const MAX_LEN: usize = u32::MAX as usize;
 
 /// The number of a tenancy, in the high half as a record's words have it. It wraps, and is only ever
 /// compared with the next or the same.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Tenancy(u64);
 
 impl Tenancy {
@@ -69,7 +69,7 @@ unsafe impl<T: Send + Sync> Sync for Record<T> {}
 pub(super) struct Hit {
     pub(super) tenancy: Tenancy,
     /// Where it is in the lease.
-    position: usize,
+    pub(super) position: usize,
     address: usize,
     /// What the scan's [`Wanted`] calls it.
     pub(super) index: usize,

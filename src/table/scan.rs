@@ -92,7 +92,12 @@ async fn wait_for<T>(
     patience: Patience,
     alarm: &Alarm,
 ) -> Result<(), Denied> {
-    let next_hit = || record.hits(wanted).find(|hit| is_closed(hit.index));
+    let next_hit = || {
+        let start = sys::from_here();
+        let hit = record.hits(wanted).find(|hit| is_closed(hit.index));
+        start.keep_only(hit.map(|hit| (hit.tenancy, hit.position, hit.index)));
+        hit
+    };
     let mut in_the_way = next_hit();
     while let Some(hit) = in_the_way {
         let gone = Condition {

@@ -13,6 +13,7 @@ use crate::gate::{Entry, Gate, Request};
 use crate::ledger::Site;
 use crate::mode::Mode;
 use crate::refused::{Denied, Refused};
+use crate::sys::from_here;
 use crate::waiter::{self, Patience};
 use core::pin::pin;
 
@@ -185,12 +186,12 @@ impl<T> Taking<T> {
                 self.try_enter(index)?;
             }
         }
-        let (shared, mut leased) = (&self.relocation.table.0, None);
+        let (shared, mut leased, start) = (&self.relocation.table.0, None, from_here());
         if self.toes().next().is_some() {
             let found = |index| leased = leased.or(self.is_toe(index).then_some(index));
             shared.find_leased(self.toes(), &self.wanted, found);
         }
-        would_block(leased)
+        would_block(start.keep_only(leased))
     }
 
     /// Refuses a try that would fail, before it has written anything.

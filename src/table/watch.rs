@@ -35,9 +35,12 @@ impl Ends {
     #[inline]
     pub(super) fn signal(&self) {
         let next = |ends: u64| Some((ends & !HAS_SLEEPER) + END);
-        // Release: pairs with the Acquire in `count`.
-        let (Ok(before) | Err(before)) = self.0.fetch_update(Release, Relaxed, next);
-        if before & HAS_SLEEPER != 0 {
+        let had_sleeper = sys::commuting(|| {
+            // Release: pairs with the Acquire in `count`.
+            let (Ok(before) | Err(before)) = self.0.fetch_update(Release, Relaxed, next);
+            before & HAS_SLEEPER != 0
+        });
+        if had_sleeper {
             Topic::of(self).wake_all();
         }
     }
@@ -140,14 +143,16 @@ impl<T> Watch<T> {
     }
 
     async fn wait_within(&mut self, patience: Patience) -> Result<(), Refused> {
-        let (ends, seen) = (&self.table.0.written.ends, &mut self.seen);
+        let ends = &self.table.0.written.ends;
         let ended = Condition {
             topic: Topic::of(ends),
-            holds: || core::mem::replace(seen, ends.count()) != *seen,
+            holds: || ends.count() != self.seen,
             // Relaxed: it is a read-modify-write, as a signal is.
             announce: || _ = ends.0.fetch_or(HAS_SLEEPER, Relaxed),
         };
-        waiter::wait(ended, patience, None).await
+        waiter::wait(ended, patience, None).await?;
+        self.seen = ends.count();
+        Ok(())
     }
 }
 

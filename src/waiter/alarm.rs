@@ -1,8 +1,9 @@
 //! A way to call off a wait from outside the gate that it waits for.
 
 use crate::queue;
-use crate::sys::{Lock, Parker};
+use crate::sys::{self, Lock, Parker};
 use core::fmt;
+use core::hash::{Hash, Hasher};
 use core::task::Waker;
 use std::sync::Arc;
 use std::task::Wake;
@@ -24,9 +25,16 @@ struct State {
     task: Option<Waker>,
 }
 
+/// For [`sys::by_value`], in the sections that leave no task.
+impl Hash for State {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.has_rung.hash(hasher);
+    }
+}
+
 impl Bell {
     fn notify(&self, rings: bool) {
-        let mut state = self.state.lock();
+        let mut state = sys::by_value(self.state.lock());
         state.has_rung |= rings;
         let task = state.task.take();
         let unparker = self.parker.notify();
@@ -87,7 +95,7 @@ impl Alarm {
     /// Readies the parker for one sleep, and gives the waker that ends it. Gives `None` once the
     /// alarm has rung.
     pub(super) fn arm_for_thread(&self) -> Option<Waker> {
-        let state = self.0.state.lock();
+        let state = sys::by_value(self.0.state.lock());
         self.0.parker.reset();
         (!state.has_rung).then(|| Arc::clone(&self.0).into())
     }

@@ -20,6 +20,8 @@ pub(crate) use patience::Patience;
 pub(crate) use visit::poll;
 
 use crate::refused::Refused;
+#[cfg(feature = "std")]
+use crate::sys::from_here;
 use crate::wait::Backoff;
 use crate::word::Stage;
 #[cfg(feature = "std")]
@@ -95,12 +97,13 @@ pub(crate) fn block(
     alarm: Option<&Alarm>,
 ) -> Result<(), Refused> {
     crate::sys::slow_path(move || {
+        let start = from_here();
         if !goal.skips_spinning() {
             if let Poll::Ready(outcome) = spin(&mut goal, &mut stage, patience) {
                 return outcome;
             }
         }
-        visit::park(goal, stage, patience, alarm)
+        visit::park(goal, start.keep_only(stage), patience, alarm)
     })
 }
 
@@ -119,18 +122,19 @@ pub(crate) fn block(
     }
 }
 
-/// Waits as a task or a thread, as `patience` says, which has been started and may wait.
+/// Waits for a condition as a task or a thread, as `patience` says, which has been started and may wait.
 #[cfg(feature = "table")]
 pub(crate) async fn wait(
-    mut goal: impl Goal,
+    mut goal: condition::Condition<impl Fn() -> bool, impl Fn()>,
     patience: Patience,
     alarm: Option<&Alarm>,
 ) -> Result<(), Refused> {
-    match (goal.attempt(Stage::Arriving), patience) {
+    let attempted = from_here().keep_only(goal.attempt(Stage::Arriving));
+    match (attempted, patience) {
         (Poll::Ready(outcome), _) => outcome,
         (_, Patience::Task) => poll(goal, alarm).await,
         _ if patience.has_run_out() => Err(Refused::TimedOut),
-        _ => block(goal, Stage::Arriving, patience, alarm),
+        _ => from_here().keep_only(block(goal, Stage::Arriving, patience, alarm)),
     }
 }
 

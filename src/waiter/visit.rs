@@ -150,8 +150,9 @@ pub(super) fn park(
     let _stage = crate::timings::stage(crate::timings::PARK);
     let sleeper = goal.sleeper();
     let mut waiter = pin!(Waiter::new(goal, stage, sleeper));
-    let mut has_time = true;
+    let (mut has_time, start) = (true, sys::from_here());
     loop {
+        start.keep_only((has_time, waiter.is_queued));
         let purpose = match alarm.map(Alarm::arm_for_thread) {
             Some(None) => return waiter.call_off(),
             waker if has_time => Purpose::Wait(waker.flatten()),
@@ -160,7 +161,7 @@ pub(super) fn park(
         match waiter.as_mut().visit(purpose) {
             Poll::Ready(outcome) => return outcome,
             Poll::Pending if !has_time => return Err(Refused::TimedOut),
-            Poll::Pending => {}
+            Poll::Pending => _ = start.keep_only(waiter.has_reserved),
         }
         has_time = waiter.sleep(alarm.map_or(&waiter.node.parker, Alarm::parker), patience);
     }
@@ -176,5 +177,5 @@ pub(crate) async fn poll(goal: impl Goal, alarm: Option<&Alarm>) -> Result<(), R
         // The waker is cloned before the visit takes the lock.
         (waiter.as_mut()).visit(Purpose::Wait(Some(cx.waker().clone())))
     };
-    poll_fn(|cx| sys::on_large_stack(|| poll(cx))).await
+    poll_fn(|cx| sys::on_large_stack(|| sys::from_here().keep_only(poll(cx)))).await
 }

@@ -1,11 +1,13 @@
 //! A hash of 128 bits. Among 10⁹ states, two share one with a chance of about 10⁻²¹.
 
 use std::collections::HashSet;
-use std::hash::{BuildHasherDefault, Hasher};
+use std::hash::{BuildHasherDefault, Hash, Hasher};
 
 pub(crate) type Digests = HashSet<Digest, BuildHasherDefault<LowBits>>;
 
+/// Packed, so that a byte beside it in a table costs one byte.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[repr(C, packed)]
 pub(crate) struct Digest(pub(super) u128);
 
 /// The fractions of √3, √5 and √7, made odd so that multiplying by one loses nothing.
@@ -17,6 +19,12 @@ const FACTORS: [u128; 3] = [
 
 impl Digest {
     pub(crate) const NOTHING: Self = Self(0);
+
+    pub(crate) fn of<T: Hash>(value: &T) -> Self {
+        let mut hasher = Digesting(Self::NOTHING.then(1_u8));
+        value.hash(&mut hasher);
+        hasher.0
+    }
 
     /// The digest of all that this one stands for, and then `value`.
     pub(crate) fn then(self, value: impl Into<u128>) -> Self {
@@ -37,6 +45,22 @@ impl Digest {
 impl From<Digest> for u128 {
     fn from(digest: Digest) -> Self {
         digest.0
+    }
+}
+
+struct Digesting(Digest);
+
+impl Hasher for Digesting {
+    fn write(&mut self, bytes: &[u8]) {
+        for chunk in bytes.chunks(size_of::<u128>()) {
+            let mut padded = [0; size_of::<u128>()];
+            padded[..chunk.len()].copy_from_slice(chunk);
+            self.0 = self.0.then(u128::from_le_bytes(padded));
+        }
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("all 128 bits are used")
     }
 }
 

@@ -1,36 +1,69 @@
 //! What a search keeps from one execution to the next: its path, and the states that it has seen.
 
-use super::digest::{Digest, Digests, LowBits};
-use super::turns;
+use super::digest::{Digest, LowBits};
+use super::footprint::Footprint;
+use super::turns::{self, MAX_THREADS};
 use shuttle::scheduler::{Schedule, Scheduler, Task, TaskId};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::hash::BuildHasherDefault;
 
-/// Executions at random before the search, to learn who uses each atomic. What they miss costs a
+/// Executions at random before the search, to learn who uses each atomic or lock. What they miss costs a
 /// fresh start.
 const SCOUTS: usize = 50;
 
+/// A bit for each thread, or for each answer to a choice.
+pub(super) type Ways = u8;
+/// For each thread, its next step if the search has taken that from an earlier state, and nothing since
+/// conflicts with it. Taking it now would lead to no new state. These are Godefroid's sleep sets (1996).
+type Covered = [Option<Footprint>; MAX_THREADS];
+type ByDigest<T> = HashMap<Digest, T, BuildHasherDefault<LowBits>>;
+
+/// A place where the current execution could have gone more than one way.
+struct Branch {
+    possible: Ways,
+    /// The ways that are still to be searched, with the one that is `taken`.
+    left: Ways,
+    taken: usize,
+    /// What that thread's step touches, over all the choices in it.
+    step: Footprint,
+    covered: Covered,
+}
+
 #[derive(Default)]
 pub(super) struct Explorer {
-    seen: Digests,
-    /// For each branch of the current execution, the way taken and how many there are.
-    path: Vec<(usize, usize)>,
+    /// Each state, with the threads whose steps from it have been left out.
+    seen: ByDigest<Ways>,
+    path: Vec<Branch>,
     depth: usize,
+    /// The branch at which the step under way began.
+    stepping: Option<usize>,
     /// The execution has met a state that was seen before, and only runs to its end.
     is_merged: bool,
     scout: Option<fastrand::Rng>,
-    /// For each atomic that has one name in all executions.
-    users: HashMap<Digest, Users, BuildHasherDefault<LowBits>>,
-    /// An atomic has turned out to have more users, so orders may have been left out.
+    /// For each atomic or lock that has one name in all executions.
+    users: ByDigest<Users>,
+    /// One has turned out to have more users, so orders may have been left out.
     must_start_again: bool,
+    /// What a thread with each history has been seen to do next.
+    actions: ByDigest<Digest>,
 }
 
 /// A bit for each thread that has done so in any execution.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Users {
-    touch: u8,
-    write: u8,
+    touch: Ways,
+    write: Ways,
+    /// Some access has not been of the kind that commutes, so even those have an order.
+    is_looked_at: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Use {
+    Read,
+    Write,
+    /// A write that commutes with others of its kind: see `hints`.
+    Commute,
 }
 
 thread_local! {
@@ -63,22 +96,91 @@ pub(crate) fn role() -> Role {
 }
 
 impl Explorer {
-    /// Each of `0..ways` in turn, unless the execution is in a `state` that has been seen.
-    pub(super) fn branch(&mut self, ways: usize, state: impl FnOnce() -> Option<Digest>) -> usize {
-        if let Some(scout) = &mut self.scout {
-            return scout.usize(..ways);
+    /// Each of the threads that are `able`, in turn. It leaves out those whose step leads to states that
+    /// the search reaches in another way. `step` is what has happened since the last call.
+    ///
+    /// Ways are a `running` thread's first, which saves switches. `state` gives the state, and each
+    /// thread's bit in it: a number does not mean the same thread in all executions.
+    pub(super) fn next_thread(
+        &mut self,
+        (able, running): (Ways, usize),
+        step: Footprint,
+        state: impl FnOnce() -> (Digest, [Ways; MAX_THREADS]),
+    ) -> usize {
+        let last = self.end_step(step);
+        if self.is_at_new_branch() {
+            let mut covered = last.map_or_else(Covered::default, |last| self.path[last].covered);
+            for each in &mut covered {
+                each.take_if(|footprint| footprint.conflicts_with(step));
+            }
+            let (state, bits) = state();
+            // A state that has been seen still needs the steps that were left out then, and are not now.
+            let left_out = self.seen.entry(state).or_insert(Ways::MAX);
+            let mut ways = 0;
+            for (thread, covered) in covered.iter_mut().enumerate() {
+                if *left_out & bits[thread] == 0 {
+                    *covered = None;
+                } else if covered.is_none() {
+                    *left_out &= !bits[thread];
+                    ways |= able & 1 << thread;
+                }
+            }
+            self.open_branch(able, ways, running, covered);
         }
-        if !self.is_merged && self.depth == self.path.len() {
-            self.is_merged = state().is_some_and(|state| !self.seen.insert(state));
-            self.path.extend((!self.is_merged).then_some((0, ways)));
+        self.stepping = (!self.is_merged && self.scout.is_none()).then_some(self.depth);
+        self.take_way(able, running)
+    }
+
+    /// False, and then true.
+    pub(super) fn choose(&mut self) -> bool {
+        const BOTH: Ways = 0b11;
+        if self.is_at_new_branch() {
+            self.open_branch(BOTH, BOTH, 0, Covered::default());
+        }
+        self.take_way(BOTH, 0) == 1
+    }
+
+    fn is_at_new_branch(&self) -> bool {
+        self.scout.is_none() && !self.is_merged && self.depth == self.path.len()
+    }
+
+    fn open_branch(&mut self, possible: Ways, left: Ways, preferred: usize, covered: Covered) {
+        self.is_merged = left == 0;
+        self.path.extend((left != 0).then(|| Branch {
+            possible,
+            left,
+            taken: first_of(left, preferred),
+            step: Footprint::default(),
+            covered,
+        }));
+    }
+
+    fn take_way(&mut self, possible: Ways, preferred: usize) -> usize {
+        if let Some(scout) = &mut self.scout {
+            return first_of(possible, scout.usize(..=possible.ilog2() as usize));
         }
         if self.is_merged {
-            return 0;
+            return first_of(possible, preferred);
         }
-        let (taken, ways_before) = self.path[self.depth];
-        assert_eq!(ways, ways_before, "the scenario is not deterministic");
+        let branch = &self.path[self.depth];
+        assert_eq!(
+            possible, branch.possible,
+            "the scenario is not deterministic"
+        );
         self.depth += 1;
-        taken
+        branch.taken
+    }
+
+    /// Gives the branch at which the step began.
+    fn end_step(&mut self, step: Footprint) -> Option<usize> {
+        let began = self.stepping.take()?;
+        self.path[began].step = self.path[began].step.and(step);
+        Some(began)
+    }
+
+    /// Whether each thread that has had this `history` has gone on to the same `action`.
+    pub(super) fn is_decided(&mut self, history: Digest, action: Digest) -> bool {
+        *self.actions.entry(history).or_insert(action) == action
     }
 
     pub(super) fn stop_branching(&mut self) {
@@ -89,13 +191,17 @@ impl Explorer {
     ///
     /// A search ends only if it finds no new user. If it had left out an order that shows one, the
     /// first such access would have been reached all the same.
-    pub(super) fn is_contended(&mut self, atomic: Digest, thread: usize, is_write: bool) -> bool {
-        let (me, users) = (1 << thread, self.users.entry(atomic).or_default());
+    pub(super) fn is_contended(&mut self, object: Digest, thread: usize, how: Use) -> bool {
+        let is_write = how != Use::Read;
+        let (me, users) = (1 << thread, self.users.entry(object).or_default());
         let before = *users;
         users.touch |= me;
         users.write |= if is_write { me } else { 0 };
-        let is_contended = (if is_write { users.touch } else { users.write }) & !me != 0;
-        if is_contended && *users != before {
+        users.is_looked_at |= how != Use::Commute;
+        let rivals = if is_write { users.touch } else { users.write };
+        let is_contended = rivals & !me != 0 && users.is_looked_at;
+        let orders_updates = users.is_looked_at != before.is_looked_at && before.touch != 0;
+        if is_contended && *users != before || orders_updates {
             (self.must_start_again, self.is_merged) = (true, true);
         }
         is_contended
@@ -103,6 +209,7 @@ impl Explorer {
 
     /// Returns false if every way has been taken.
     fn advance(&mut self, executions: usize) -> bool {
+        self.end_step(Footprint::EVERYTHING);
         let was_scout = self.scout.is_some();
         self.scout = (executions < SCOUTS).then(|| fastrand::Rng::with_seed(executions as u64));
         (self.depth, self.is_merged) = (0, false);
@@ -111,14 +218,22 @@ impl Explorer {
             self.path.clear();
             return true;
         }
-        let open = |&(taken, ways): &(usize, usize)| taken + 1 < ways;
-        let Some(last_open) = self.path.iter().rposition(open) else {
-            return false;
-        };
-        self.path.truncate(last_open + 1);
-        self.path[last_open].0 += 1;
-        true
+        while let Some(branch) = self.path.last_mut() {
+            branch.left &= !(1 << branch.taken);
+            if branch.left != 0 {
+                branch.covered[branch.taken] = Some(std::mem::take(&mut branch.step));
+                branch.taken = first_of(branch.left, branch.taken);
+                return true;
+            }
+            self.path.pop();
+        }
+        false
     }
+}
+
+/// The first of `ways` from `start` on, going round.
+fn first_of(ways: Ways, start: usize) -> usize {
+    (start + ways.rotate_right(start as u32).trailing_zeros() as usize) % MAX_THREADS
 }
 
 /// Has shuttle run the thread whose turn it is.

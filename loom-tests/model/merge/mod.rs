@@ -8,23 +8,35 @@
 //! Plain data has no value that the model can read. So its value is the history of the thread that
 //! last wrote it, and taking a lock reads the history of its last holder.
 //!
-//! A search that *forgets* merges more, and rests on two facts about the code that it runs:
+//! Of two steps that do not conflict, the search tries one order. That reaches every state all the same,
+//! with fewer executions.
+//!
+//! A search that *forgets* merges more, and rests on these facts about the code that it runs:
 //!
 //! - A thread that has ended matters only by its notes and by what it left in tracked objects.
 //! - A loop that retries a weak compare-and-swap keeps nothing from an attempt that failed. The swap
 //!   can then follow its load at once, since a failure is the same as a later load.
+//! - The library's `hints` are true. The search fails if two threads with one history act differently.
+//! - Each future is polled with one waker.
 //!
 //! shuttle runs the threads. Which one runs is decided here, in `turns`.
 
 mod digest;
 mod explorer;
+mod footprint;
+mod hints;
+mod meeting;
 mod tracked;
 mod turns;
 
-pub(super) use digest::{Digest, Digests};
+pub(crate) use digest::Digest;
+pub(super) use digest::Digests;
 pub(super) use explorer::{Replayer, Role, role, states};
-pub(super) use tracked::Word;
-pub(crate) use tracked::{Tracked, storing};
+pub(crate) use hints::{commuting, from_here, storing};
+pub(crate) use meeting::Latch;
+pub(super) use meeting::Word;
+pub(crate) use tracked::Tracked;
 pub(super) use turns::{
-    choose, configure, end_thread, linger, note, spawn, stop_branching, wait_until, with_index,
+    choose, configure, end_thread, linger, note, spawn, spend_budget, stop_branching, wait_until,
+    with_index,
 };

@@ -1,17 +1,18 @@
 //! The threads of one execution: their histories, and whose turn it is.
 //!
-//! Threads switch before each access to an atomic that another may race, before each lock, and in the
+//! Threads switch before each access to an atomic or a lock that another may race, and in the
 //! middle of each use of a scenario's data. Letting go of a lock, waking, starting and waking up
 //! commute with what other threads do, and so happen at once.
 
 use super::digest::Digest;
-use super::explorer::EXPLORER;
+use super::explorer::{EXPLORER, Ways};
+use super::footprint::Footprint;
 use crate::model::execution::{Settings, execution};
 use std::cell::Cell;
 use std::time::Duration;
 
 /// The main thread included. The explorer has a bit for each.
-const MAX_THREADS: usize = u8::BITS as usize;
+pub(super) const MAX_THREADS: usize = Ways::BITS as usize;
 
 /// The pointers are to objects that the waiting thread borrows.
 #[derive(Clone, Copy, Default)]
@@ -39,6 +40,10 @@ pub(super) struct Strand {
     pub(super) has_turn: Cell<bool>,
     /// What stands for its history in the cells that it writes now.
     pub(super) stored: Cell<Option<Digest>>,
+    /// It holds a lock whose data stands for the cells that it uses.
+    pub(super) has_lock_of_cells: Cell<bool>,
+    /// The object of its last access, if that has one name in all executions.
+    pub(super) last_shared: Cell<Option<Digest>>,
     /// Its index among the execution's threads.
     index: Cell<usize>,
 }
@@ -50,9 +55,11 @@ pub(super) struct Turns {
     last: Cell<usize>,
     pub(super) running: Cell<usize>,
     pub(super) forgets: Cell<bool>,
-    reads_plain_data: Cell<bool>,
+    pub(super) reads_plain_data: Cell<bool>,
     /// The sum over the tracked objects.
     pub(super) memory: Cell<u128>,
+    /// What has been touched since a thread last got a turn.
+    step: Cell<Footprint>,
 }
 
 thread_local! {
@@ -67,6 +74,17 @@ impl Strand {
     pub(super) fn learn(&self, event: impl Into<u128>) {
         self.history.set(self.history.get().then(event));
         self.last_load.set(None);
+    }
+
+    /// Forgets all that it has read since it had this history. Its notes stay.
+    pub(super) fn go_back(&self, history: Digest) {
+        self.history.set(history);
+        self.learn(self.notes.get());
+    }
+
+    pub(super) fn new_name(&self) -> Digest {
+        self.learn(Digest::NOTHING.then_static("names"));
+        self.history()
     }
 
     fn start(&self, history: Digest) {
@@ -115,12 +133,31 @@ impl Turns {
         &self.strands[..=self.last.get()]
     }
 
-    fn state(&self) -> Digest {
-        // A sum, since threads that other threads start are numbered differently in different orders.
-        let histories = self.all().iter().map(|strand| strand.history().0);
-        let threads = Digest(histories.fold(0, u128::wrapping_add));
+    /// Checks that the running thread has forgotten nothing that decides what it does now. An execution
+    /// that has merged runs on with a past of its own, so each of them tests what was forgotten.
+    pub(super) fn check_action(&self, action: Digest) {
+        if self.forgets.get() {
+            let history = self.me().history();
+            let is_decided = EXPLORER.with_borrow_mut(|it| it.is_decided(history, action));
+            assert!(is_decided, "a thread acts on something that it forgot");
+        }
+    }
+
+    pub(super) fn touch(&self, footprint: Footprint) {
+        self.step.set(self.step.get().and(footprint));
+    }
+
+    /// Threads that other threads start are numbered differently in different orders. So the state has
+    /// the sum of the histories, and gives each thread its bit by the rank of its history.
+    fn state(&self) -> (Digest, [Ways; MAX_THREADS]) {
+        let histories = || self.all().iter().map(|strand| strand.history().0);
+        let mut bits = [0; MAX_THREADS];
+        for (bit, history) in bits.iter_mut().zip(histories()) {
+            *bit = 1 << histories().filter(|&other| other < history).count();
+        }
+        let threads = Digest(histories().fold(0, u128::wrapping_add));
         let budgets = execution().choices.budgets();
-        threads.then(self.memory.get()).then(budgets)
+        (threads.then(self.memory.get()).then(budgets), bits)
     }
 
     fn choose_next(&self) {
@@ -128,13 +165,13 @@ impl Turns {
         if let Some(next) = all.iter().position(Strand::runs_at_once) {
             return self.running.set(next);
         }
-        // The running thread first, which saves switches.
-        let order = (running..all.len()).chain(0..running);
-        let mut able = order.filter(|&number| all[number].can_take_a_turn());
-        let ways = able.clone().count();
-        assert!(ways > 0, "deadlock: every thread waits");
-        let way = EXPLORER.with_borrow_mut(|search| search.branch(ways, || Some(self.state())));
-        self.running.set(able.nth(way).expect("it was counted"));
+        let bit =
+            |(number, strand): (usize, &Strand)| Ways::from(strand.can_take_a_turn()) << number;
+        let able = all.iter().enumerate().map(bit).sum();
+        assert!(able != 0, "deadlock: every thread waits");
+        let (step, state) = (self.step.take(), || self.state());
+        let next = EXPLORER.with_borrow_mut(|it| it.next_thread((able, running), step, state));
+        self.running.set(next);
     }
 
     fn wait(&self, status: Status) {
@@ -197,6 +234,7 @@ pub(crate) fn spawn(run: impl FnOnce() + Send + 'static) {
 pub(crate) fn end_thread(label: usize) {
     TURNS.with(|turns| {
         let me = turns.me();
+        turns.check_action(Digest::NOTHING);
         if turns.forgets.get() {
             me.history.set(me.notes.get().then(label as u64));
         }
@@ -228,6 +266,7 @@ pub(crate) fn linger() {
 pub(crate) fn note(what: &'static str) {
     TURNS.with(|turns| {
         let me = turns.me();
+        turns.check_action(Digest::NOTHING.then_static(what));
         me.notes.set(me.notes.get().then_static(what));
         me.learn(me.notes.get());
     });
@@ -235,9 +274,14 @@ pub(crate) fn note(what: &'static str) {
 
 /// Both ways if it `is_possible`. The thread cannot tell why the answer was no.
 pub(crate) fn choose(is_possible: bool) -> bool {
-    let is_chosen = is_possible && EXPLORER.with_borrow_mut(|it| it.branch(2, || None)) == 1;
+    let is_chosen = is_possible && EXPLORER.with_borrow_mut(|it| it.choose());
     TURNS.with(|turns| turns.me().learn(is_chosen));
     is_chosen
+}
+
+/// Any other thread's next step may depend on a budget.
+pub(crate) fn spend_budget() {
+    TURNS.with(|turns| turns.touch(Footprint::EVERYTHING));
 }
 
 /// The rest of this execution is searched in another.

@@ -93,11 +93,15 @@ impl Arena {
         arena
     }
 
-    /// Uses the atomics and locks that a move or a wait needs. An object is named by its first user,
-    /// and states in which that was another thread do not merge.
-    pub(super) fn touch(&self) {
+    /// Uses the atomics and locks that a move, a wait or a watched tack needs. An object is named by its
+    /// first user, and states in which that was another thread do not merge.
+    pub(super) fn touch(&self, leasers: usize) {
         drop(self.table.try_relocate(&[self.a, self.b]).unwrap());
         assert_queue_is_empty();
+        if leasers > 0 {
+            let _watch = self.table.watch();
+            drop(self.leased(&[self.a]));
+        }
     }
 
     /// A lease from before the scope. It is in the ring of the first thread that is spawned with an id.

@@ -28,7 +28,7 @@ fn race(rows: Rows<Arena>, suffix: &str) -> Scenario {
 
     let scenario = Scenario::new(name_of(&rows) + suffix, move || {
         let arena = Arena::with_records(leasers, records);
-        arena.touch();
+        arena.touch(leasers);
         model::scope(|scope| rows.iter().for_each(|row| row.spawn(&arena, scope)));
         arena.assert_idle();
     });
@@ -73,12 +73,7 @@ pub(crate) fn pairs(options: &Options) -> Suite {
         }
         let is_basic = pair.iter().all(|row| BASIC.contains(&row.name));
         let preemptions = if is_basic || options.is_deep { 2 } else { 1 };
-        let merging = match name_of(&pair).as_str() {
-            // It has more than six million states.
-            "partial_release+mixed" => Merging::OnRequest,
-            _ => Merging::Long,
-        };
-        all.push(undisturbed(race(pair.clone(), ""), preemptions).merged(merging));
+        all.push(undisturbed(race(pair.clone(), ""), preemptions).merged(Merging::Long));
         if options.is_deep || pair.iter().all(|row| WAITING.contains(&row.name)) {
             all.push(race(pair, ", disturbed").bound(1).unmixed());
         }
@@ -90,8 +85,9 @@ pub(crate) fn pairs(options: &Options) -> Suite {
 fn behind(holder: Mode, waiters: Rows<Arena>) -> Scenario {
     let name = format!("{} behind a {holder:?}", name_of(&waiters));
     let scenario = Scenario::new(name, move || {
-        let arena = Arena::warm(waiters.iter().filter(|row| row.needs_owner_id).count());
-        arena.touch();
+        let leasers = waiters.iter().filter(|row| row.needs_owner_id).count();
+        let arena = Arena::warm(leasers);
+        arena.touch(leasers.max((holder == Tick).into()));
         let lease = (holder == Tick).then(|| arena.leased(&[arena.a]));
         let toe = (holder == Toe).then(|| arena.table.relocate(&[arena.a]).unwrap());
         model::scope(|scope| {
@@ -103,7 +99,7 @@ fn behind(holder: Mode, waiters: Rows<Arena>) -> Scenario {
         });
         arena.assert_idle();
     });
-    scenario.merged(Merging::OnRequest).sleeps()
+    scenario.merged(Merging::Long).sleeps()
 }
 
 pub(crate) fn triples(options: &Options) -> Suite {

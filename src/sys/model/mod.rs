@@ -28,6 +28,8 @@ mod atomic;
 mod common;
 pub(crate) mod epoch;
 mod execution;
+#[path = "../hints.rs"]
+mod hints;
 mod lock;
 mod parker;
 
@@ -36,6 +38,7 @@ pub(crate) use checker::{on_large_stack, slow_path};
 pub(crate) use common::{model_thread_local as thread_local, *};
 pub(crate) use core::sync::atomic::Ordering;
 pub(crate) use execution::{ExitHook, Global, LocalKey, StaticsInUse};
+pub(crate) use hints::*;
 pub(crate) use lock::{Lock, LockGuard};
 pub(crate) use parker::{Parker, has_passed, now, sleep};
 

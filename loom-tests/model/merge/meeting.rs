@@ -1,0 +1,197 @@
+//! Atomics and locks: the objects before whose use threads may switch.
+
+use super::digest::Digest;
+use super::explorer::{EXPLORER, Use};
+use super::tracked::Tracked;
+use super::turns::{MAX_THREADS, TURNS, Turns};
+use crate::model::atomic::Access;
+use crate::model::execution::{Execution, execution};
+use std::cell::Cell;
+use std::panic::Location;
+
+struct Meeting {
+    tracked: Tracked,
+    /// Whether it has one name in all executions: it is part of a static, or was used before the scope.
+    is_always_named: bool,
+}
+
+impl Meeting {
+    fn new(execution: &Execution, address: usize) -> Self {
+        let in_static = execution.globals.locate(address);
+        let name = in_static.map(|(key, offset)| Digest::of(&(key, offset)));
+        Self {
+            tracked: name.map_or_else(Tracked::new, Tracked::called),
+            is_always_named: in_static.is_some() || !execution.is_exploring.get(),
+        }
+    }
+
+    /// Whether the order of this access and some other thread's could matter.
+    fn may_race(&self, execution: &Execution, turns: &Turns, how: Use) -> bool {
+        let name = self.tracked.name(turns);
+        let is_shared = execution.is_exploring.get() && self.is_always_named;
+        turns.me().last_shared.set(is_shared.then_some(name));
+        if !is_shared {
+            return execution.is_exploring.get();
+        }
+        EXPLORER.with_borrow_mut(|search| search.is_contended(name, turns.running.get(), how))
+    }
+}
+
+fn is_commuting(execution: &Execution, turns: &Turns) -> bool {
+    turns.forgets.get() && execution.thread().is_commuting.get()
+}
+
+/// A lock. Taking it reads its data.
+pub(crate) struct Latch {
+    meeting: Meeting,
+    /// Its holder's update commutes, and nothing in the scope will look at what that leaves.
+    is_passed_by: Cell<bool>,
+}
+
+impl Latch {
+    pub(crate) fn new(address: usize) -> Self {
+        let (meeting, is_passed_by) = (Meeting::new(&execution(), address), Cell::new(false));
+        Self {
+            meeting,
+            is_passed_by,
+        }
+    }
+
+    pub(crate) fn data(&self) -> &Tracked {
+        &self.meeting.tracked
+    }
+
+    /// Waits until it is free.
+    pub(crate) fn lock(&self, is_held: &Cell<bool>) {
+        let execution = execution();
+        TURNS.with(|turns| {
+            turns.me().learn(self.data().name(turns));
+            let commutes = is_commuting(&execution, turns);
+            let how = if commutes { Use::Commute } else { Use::Write };
+            let may_race = self.meeting.may_race(&execution, turns, how);
+            if may_race || is_held.get() {
+                turns.wait_for_lock(is_held);
+                turns.me().has_turn.set(true);
+            }
+            self.is_passed_by.set(commutes && !may_race);
+            if !self.is_passed_by.get() {
+                self.data().touch(turns, true);
+                turns.me().learn(self.data().value());
+                self.data().set(turns, Digest::NOTHING.then_static("held"));
+            }
+        });
+    }
+
+    /// Until the unlock, the lock's data stands for each cell that the thread uses. Which nodes a search
+    /// of the queue passes depends on addresses, and must stay out of histories.
+    pub(crate) fn cover_cells(&self) {
+        TURNS.with(|turns| turns.me().has_lock_of_cells.set(true));
+    }
+
+    /// `value` gives the data's digest, if that is known. It is told whether to rely on hints.
+    pub(crate) fn unlock(&self, value: impl FnOnce(bool) -> Option<Digest>) {
+        TURNS.with(|turns| {
+            if !self.is_passed_by.get() {
+                let value = value(turns.forgets.get() && turns.reads_plain_data.get());
+                self.data().touch(turns, true);
+                self.data().set(turns, value.unwrap_or(turns.plain_data()));
+            }
+            turns.me().has_lock_of_cells.set(false);
+            turns.me().has_turn.set(false);
+        });
+    }
+}
+
+/// An atomic.
+pub(crate) struct Word {
+    meeting: Meeting,
+    /// What each thread has added in the scope, less what it has taken away.
+    shares: [Cell<i8>; MAX_THREADS],
+}
+
+impl Word {
+    pub(crate) fn new(execution: &Execution, value: u64, address: usize) -> Self {
+        let (meeting, shares) = (Meeting::new(execution, address), Default::default());
+        TURNS.with(|turns| meeting.tracked.set(turns, Digest(value.into())));
+        Self { meeting, shares }
+    }
+
+    /// For a weak compare-and-swap, which may share the turn of the load before it.
+    pub(crate) fn join_load_of(&self, expected: u64) {
+        TURNS.with(|turns| {
+            let load = Some((self.meeting.tracked.name(turns), expected));
+            if turns.forgets.get() && turns.me().last_load.get() == load {
+                turns.me().has_turn.set(true);
+            }
+        });
+    }
+
+    /// Counts a commuting access, and says whether its thread has now taken away more than it added.
+    fn is_overdrawn(&self, turns: &Turns, access: Access) -> bool {
+        let share = &self.shares[turns.running.get()];
+        if let Access::Add(amount) = access {
+            share.set(share.get() + i8::try_from(amount as i64).expect("counts go up by ones"));
+        }
+        share.get() < 0
+    }
+
+    /// Returns the value that it found, or that it stored.
+    pub(crate) fn access(
+        &self,
+        execution: &Execution,
+        access: Access,
+        place: &'static Location<'static>,
+    ) -> u64 {
+        TURNS.with(|turns| {
+            let (me, tracked) = (turns.me(), &self.meeting.tracked);
+            let name = tracked.name(turns);
+            if execution.is_exploring.get() {
+                turns.check_action(Digest::of(&access).then_static(place));
+            }
+            me.learn(name.then_static(place));
+            let commutes = execution.is_exploring.get() && is_commuting(execution, turns);
+            let how = match access {
+                _ if commutes && !self.is_overdrawn(turns, access) => Use::Commute,
+                Access::Load => Use::Read,
+                Access::Store(value) if tracked.value() == Digest(value.into()) => Use::Read,
+                _ => Use::Write,
+            };
+            let may_race = self.meeting.may_race(execution, turns, how);
+            if may_race && !me.has_turn.take() {
+                turns.wait_for_turn();
+            }
+
+            let old = tracked.value().0 as u64;
+            let new = match access {
+                Access::Load => old,
+                Access::Store(value) | Access::Swap(value) => value,
+                Access::Add(value) => old.wrapping_add(value),
+                Access::And(value) => old & value,
+                Access::Or(value) => old | value,
+                Access::Max(value) => old.max(value),
+                Access::CompareExchange(expected, new, _) if old == expected => new,
+                Access::CompareExchange(..) => old,
+            };
+            if may_race {
+                // An addition of 0 stands for freeing the atomic.
+                tracked.touch(turns, new != old || matches!(access, Access::Add(0)));
+            }
+            if new != old {
+                tracked.set(turns, Digest(new.into()));
+                if how == Use::Read {
+                    // The value changed while this store waited for its turn.
+                    self.meeting.may_race(execution, turns, Use::Write);
+                }
+            }
+            let found = match access {
+                Access::Store(value) => value,
+                _ => old,
+            };
+            me.learn(found);
+            let is_load = matches!(access, Access::Load);
+            me.last_load
+                .set((is_load && may_race).then_some((name, old)));
+            found
+        })
+    }
+}
