@@ -32,14 +32,14 @@ pub(super) fn check(name: &str, scenario: &Scenario, options: &Options) -> Vec<R
         (Some(schedule), ..) => plan.replay(schedule),
         _ if options.is_only_merged => plan.merge(),
         (_, Some(message), _) if !options.is_child => plan.expect_failure(name, message),
-        _ if options.is_brief => plan.glance(),
+        _ if options.is_brief && !scenario.is_canary => plan.glance(),
         (_, _, method) => {
             match (method, scenario.usual_bound) {
                 (_, None) if options.is_long => {}
                 (_, Some(bound)) if !options.is_long && !options.is_deep => {
                     plan.search_briefly(bound)
                 }
-                (&Method::Samples(runs), _) => plan.sample(runs),
+                (&Method::Samples(runs), _) => _ = plan.sample(runs),
                 (&Method::Loom(bound), _) => plan.search(bound),
             }
             plan.merge();
@@ -123,7 +123,8 @@ impl Plan<'_> {
     /// In place of a long search. With no preemption loom finds too little, so then it only samples.
     fn search_briefly(&mut self, preemptions: usize) {
         if preemptions == 0 {
-            return self.sample(SAMPLES * DEEP_SAMPLES);
+            self.sample(SAMPLES * DEEP_SAMPLES);
+            return;
         }
         let (bound, limit) = (Some(preemptions), None);
         let settings = Settings {
@@ -138,30 +139,34 @@ impl Plan<'_> {
     /// Short searches of each kind, for a run in which most faults are gross. Merging goes furthest in the
     /// time, and the samples have the disturbances.
     fn glance(&mut self) {
-        let found = match (self.scenario.merging, &self.scenario.method) {
-            (Merging::Never, &Method::Samples(runs)) => return self.sample(runs),
-            (Merging::Never, &Method::Loom(bound)) => {
-                let limit = Some(BRIEF_LIMIT);
-                self.run(
-                    Search::Loom { bound, limit },
-                    self.scenario.settings,
-                    Keep::Outcomes,
-                )
+        let (scenario, limit) = (self.scenario, BRIEF_LIMIT);
+        let bound = match scenario.method {
+            Method::Samples(runs) => {
+                self.sample(runs);
+                return;
             }
-            _ => {
-                let (forgets, limit) = (true, BRIEF_LIMIT);
-                self.run(
-                    Search::Merged { forgets, limit },
-                    UNDISTURBED,
-                    Keep::Outcomes,
-                )
-            }
+            Method::Loom(bound) => bound,
+        };
+        let threads = self.sample(SAMPLES).most_threads;
+        let found = if scenario.merging == Merging::Never {
+            // Without optimisation, loom's own first stack is too small for a table or a set.
+            let has_large_stack = threads < loom::MAX_THREADS - 1;
+            let settings = Settings {
+                has_large_stack,
+                ..scenario.settings
+            };
+            let limit = Some(limit);
+            self.run(Search::Loom { bound, limit }, settings, Keep::Outcomes)
+        } else {
+            let forgets = true;
+            self.run(
+                Search::Merged { forgets, limit },
+                UNDISTURBED,
+                Keep::Outcomes,
+            )
         };
         if !found.is_cut_off {
             self.check_expectations(&found);
-        }
-        if let (Method::Loom(_), 1..) = (&self.scenario.method, found.most_threads) {
-            self.sample(SAMPLES);
         }
     }
 
@@ -318,7 +323,7 @@ impl Plan<'_> {
         }
     }
 
-    fn sample(&mut self, runs: usize) {
+    fn sample(&mut self, runs: usize) -> Findings {
         let runs = runs
             * if self.options.is_deep {
                 DEEP_SAMPLES
@@ -335,6 +340,7 @@ impl Plan<'_> {
         if let Method::Samples(_) = self.scenario.method {
             self.check_expectations(&found);
         }
+        found
     }
 
     fn replay(&mut self, schedule: &str) {

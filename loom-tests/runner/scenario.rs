@@ -136,7 +136,8 @@ impl Scenario {
     }
 
     /// Has it searched with no bound, by merging states. Its threads must leave nothing behind but
-    /// notes and the model's objects: see `model::merge`.
+    /// notes and the model's objects: see `model::merge`. Any other shared data must be used in the
+    /// same step as one of those objects that orders its uses.
     pub(crate) fn merged(mut self, when: Merging) -> Self {
         self.merging = when;
         self

@@ -16,7 +16,7 @@ const MERGED: Search = Search::Merged {
     limit: usize::MAX,
 };
 
-pub(super) fn canaries() -> [Scenario; 6] {
+pub(super) fn canaries() -> [Scenario; 7] {
     let canary = |name, check: fn()| Scenario::new(name, || ()).expect(move |_| check());
     [
         canary("merging finds a fault of three preemptions", || {
@@ -55,6 +55,10 @@ pub(super) fn canaries() -> [Scenario; 6] {
         canary("merging orders counts that are read", || {
             assert_eq!(run(MERGED, read_a_count, UNDISTURBED).outcomes().len(), 3);
         }),
+        canary("merging sees a livelock", || {
+            _ = run(MERGED, spin_on_a_flag, UNDISTURBED)
+        })
+        .fails_with("livelock: a state has come round again"),
         canary("merging sees a deadlock", || {
             _ = run(MERGED, opposite_orders, UNDISTURBED)
         })
@@ -138,6 +142,18 @@ fn read_a_count() {
         scope.spawn(add);
         scope.spawn(add);
         scope.spawn(|| note(["0", "1", "2"][count.load(Relaxed) as usize]));
+    });
+}
+
+/// It ends whenever the first thread gets a turn.
+fn spin_on_a_flag() {
+    let flag = AtomicU64::new(0);
+    model::scope(|scope| {
+        scope.spawn(|| _ = flag.swap(1, Relaxed));
+        scope.spawn(|| {
+            let start = sys::from_here();
+            while start.keep_only(flag.load(Relaxed)) == 0 {}
+        });
     });
 }
 

@@ -38,8 +38,17 @@ impl<T> Lock<T> {
         }
     }
 
+    fn mutex(&self) -> &Mutex {
+        self.mutex.get_or_init(|| match model::execution().checker {
+            Checker::Loom => Mutex::Loom(loom::sync::Mutex::new(())),
+            Checker::Shuttle => Mutex::Shuttle(Box::default()),
+            Checker::Merging => Mutex::Merging(Latch::new(std::ptr::from_ref(self).addr())),
+        })
+    }
+
     pub(crate) fn get_mut(&mut self) -> &mut T {
-        if let Some(Mutex::Merging(latch)) = self.mutex.get() {
+        let is_merging = model::running_checker() == Some(Checker::Merging);
+        if let Some(Mutex::Merging(latch)) = is_merging.then(|| self.mutex()) {
             latch.data().write();
         }
         self.value.get_mut()
@@ -54,11 +63,7 @@ impl<T> Lock<T> {
     }
 
     pub(crate) fn lock(&self) -> LockGuard<'_, T> {
-        let mutex = self.mutex.get_or_init(|| match model::execution().checker {
-            Checker::Loom => Mutex::Loom(loom::sync::Mutex::new(())),
-            Checker::Shuttle => Mutex::Shuttle(Box::default()),
-            Checker::Merging => Mutex::Merging(Latch::new(std::ptr::from_ref(self).addr())),
-        });
+        let mutex = self.mutex();
         let lock = || match mutex {
             Mutex::Loom(mutex) => Held::Loom(mutex.lock().unwrap()),
             Mutex::Shuttle(mutex) => Held::Shuttle(mutex.lock().unwrap()),

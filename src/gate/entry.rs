@@ -5,7 +5,7 @@ use crate::ledger::{Record, Site};
 use crate::mode::Mode;
 use crate::refused::Refused;
 use crate::sys::from_here;
-use crate::word::Word;
+use crate::word::{RETIRED, Word};
 use core::mem::ManuallyDrop;
 
 /// One tick, toe or schedule in a gate's word, and its record in the ledger. Dropping it leaves.
@@ -102,9 +102,10 @@ impl<D: Door, K: Kind> Drop for Entry<D, K> {
         // SAFETY: the entry stands for this kind in this gate, and is not used again.
         unsafe {
             let left = self.kind.leave(self.door.gate(), self.record);
+            // No door looks at a word that is not retired.
+            start.keep_only(left.has(RETIRED).then_some(left.0));
             self.door.after_leaving(left);
         }
-        start.keep_only(());
     }
 }
 

@@ -116,11 +116,11 @@ impl NodeRef {
         visit(unsafe { self.0.as_ref() })
     }
 
-    /// `read` must not reach this node again.
     pub(super) fn name(self) -> u128 {
         self.with_node(|node| sys::name_of(&node.parker))
     }
 
+    /// `read` must not edit this node.
     pub(super) fn get<R>(self, read: impl FnOnce(&Fields) -> R) -> R {
         // SAFETY: this thread holds the lock, by invariant 3.
         self.with_node(|node| node.fields.with(|fields| read(unsafe { &*fields })))

@@ -21,6 +21,8 @@ type ByDigest<T> = HashMap<Digest, T, BuildHasherDefault<LowBits>>;
 
 /// A place where the current execution could have gone more than one way.
 struct Branch {
+    /// A choice has none.
+    state: Option<Digest>,
     possible: Ways,
     /// The ways that are still to be searched, with the one that is `taken`.
     left: Ways,
@@ -114,6 +116,8 @@ impl Explorer {
                 each.take_if(|footprint| footprint.conflicts_with(step));
             }
             let (state, bits) = state();
+            let is_cycle = self.path.iter().any(|branch| branch.state == Some(state));
+            assert!(!is_cycle, "livelock: a state has come round again");
             // A state that has been seen still needs the steps that were left out then, and are not now.
             let left_out = self.seen.entry(state).or_insert(Ways::MAX);
             let mut ways = 0;
@@ -125,7 +129,7 @@ impl Explorer {
                     ways |= able & 1 << thread;
                 }
             }
-            self.open_branch(able, ways, running, covered);
+            self.open_branch(Some(state), (able, ways), running, covered);
         }
         self.stepping = (!self.is_merged && self.scout.is_none()).then_some(self.depth);
         self.take_way(able, running)
@@ -135,7 +139,7 @@ impl Explorer {
     pub(super) fn choose(&mut self) -> bool {
         const BOTH: Ways = 0b11;
         if self.is_at_new_branch() {
-            self.open_branch(BOTH, BOTH, 0, Covered::default());
+            self.open_branch(None, (BOTH, BOTH), 0, Covered::default());
         }
         self.take_way(BOTH, 0) == 1
     }
@@ -144,9 +148,16 @@ impl Explorer {
         self.scout.is_none() && !self.is_merged && self.depth == self.path.len()
     }
 
-    fn open_branch(&mut self, possible: Ways, left: Ways, preferred: usize, covered: Covered) {
+    fn open_branch(
+        &mut self,
+        state: Option<Digest>,
+        (possible, left): (Ways, Ways),
+        preferred: usize,
+        covered: Covered,
+    ) {
         self.is_merged = left == 0;
         self.path.extend((left != 0).then(|| Branch {
+            state,
             possible,
             left,
             taken: first_of(left, preferred),

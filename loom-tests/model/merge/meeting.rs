@@ -25,6 +25,20 @@ impl Meeting {
         }
     }
 
+    /// The running thread is about to do `what` here.
+    fn approach(&self, execution: &Execution, turns: &Turns, what: Digest) {
+        let name = self.tracked.name(turns);
+        if execution.is_exploring.get() {
+            let object = if self.is_always_named {
+                name
+            } else {
+                Digest::NOTHING
+            };
+            turns.check_action(what.then(object));
+        }
+        turns.me().learn(name.then(what));
+    }
+
     /// Whether the order of this access and some other thread's could matter.
     fn may_race(&self, execution: &Execution, turns: &Turns, how: Use) -> bool {
         let name = self.tracked.name(turns);
@@ -65,7 +79,11 @@ impl Latch {
     pub(crate) fn lock(&self, is_held: &Cell<bool>) {
         let execution = execution();
         TURNS.with(|turns| {
-            turns.me().learn(self.data().name(turns));
+            self.meeting.approach(&execution, turns, Digest::NOTHING);
+            if !self.meeting.is_always_named {
+                // It may have come here by upgrading a `Weak`, which the lock's drop would have stopped.
+                self.data().touch(turns, false);
+            }
             let commutes = is_commuting(&execution, turns);
             let how = if commutes { Use::Commute } else { Use::Write };
             let may_race = self.meeting.may_race(&execution, turns, how);
@@ -145,10 +163,8 @@ impl Word {
         TURNS.with(|turns| {
             let (me, tracked) = (turns.me(), &self.meeting.tracked);
             let name = tracked.name(turns);
-            if execution.is_exploring.get() {
-                turns.check_action(Digest::of(&access).then_static(place));
-            }
-            me.learn(name.then_static(place));
+            self.meeting
+                .approach(execution, turns, Digest::of(&access).then_static(place));
             let commutes = execution.is_exploring.get() && is_commuting(execution, turns);
             let how = match access {
                 _ if commutes && !self.is_overdrawn(turns, access) => Use::Commute,
