@@ -21,7 +21,7 @@ pub(crate) mod shipped {
     pub(crate) mod parker;
 }
 
-pub(crate) use crate::model::{commuting, fence, from_here};
+pub(crate) use crate::model::{Mark, commuting, fence, from_here};
 pub(crate) use atomic::{AtomicU32, AtomicU64};
 pub(crate) use cell::UnsafeCell;
 pub(crate) use clock::{LONG, SHORT, has_passed, is_overdue, now, sleep};

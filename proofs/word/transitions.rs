@@ -109,7 +109,7 @@ impl Table {
         g.schedules.is(0) & !g.is_retired & (none_waits | has_had_its_turn(stage).into())
     }
 
-    /// `tick_by_count` adds, and then it and `stage_of_counted_tick` sort the old word into four cases.
+    /// `tick_by_count` adds, and then it and `tick_contended` sort the old word into four cases.
     fn counted_in_ticks(&mut self) {
         let (word, g, me) = (self.word, self.before, self.me);
         let added = Word(word.0.plus(TICK.into()));

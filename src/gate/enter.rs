@@ -5,7 +5,7 @@ use super::{AsTick, Entry, Gate, Request};
 use crate::ledger::{Site, Waiting};
 use crate::mode::Mode;
 use crate::refused::Refused;
-use crate::sys::from_here;
+use crate::sys::{Mark, from_here};
 use crate::waiter::{self, Alarm, Goal, Patience};
 use crate::word::{Stage, Word};
 use core::task::Poll;
@@ -143,32 +143,37 @@ impl Gate {
     /// A blocking tick, which counts itself in before it looks.
     #[inline(always)]
     pub(super) fn tick_by_count(&self, site: Site) -> Result<(), Refused> {
-        let start = from_here();
-        let stage = start.keep_only(match self.count_tick_in() {
-            before if before.admits_new_tick() => Ok(None),
-            before => self.stage_of_counted_tick(before),
-        });
-        start.keep_only(match stage? {
-            Some(stage) => self.block(AsTick.into(), stage, Patience::Forever, None, site),
-            None => Ok(()),
+        let (start, before) = (from_here(), self.count_tick_in());
+        start.keep_only(match before.admits_new_tick() {
+            true => Ok(()),
+            false => self.tick_contended(before, start, site),
         })
     }
 
-    /// How a tick waits that counted itself into `before` and was not admitted, unless it need not.
+    /// The rest of a blocking tick, which counted itself into `before` and was not admitted.
     #[cold]
     #[inline(never)]
-    fn stage_of_counted_tick(&self, before: Word) -> Result<Option<Stage>, Refused> {
+    fn tick_contended(&self, before: Word, start: Mark, site: Site) -> Result<(), Refused> {
         let request = Request::from(AsTick);
+        let wait = |stage| {
+            self.block(
+                request,
+                start.keep_only(stage),
+                Patience::Forever,
+                None,
+                site,
+            )
+        };
         if is_own_toe(before) && !before.is_full() {
-            return Ok(None);
+            return Ok(());
         }
         if before.lets_tick_stay() {
-            return Ok(Some(Stage::Counted));
+            return wait(Stage::Counted);
         }
         // A toe may have gone to sleep over the count, so it is taken back like any tick.
         self.step_out(request);
         match request.refusal(before) {
-            Refused::WouldBlock => Ok(Some(Stage::Arriving)),
+            Refused::WouldBlock => wait(Stage::Arriving),
             refused => Err(refused),
         }
     }

@@ -7,6 +7,7 @@
 use core::hash::Hash;
 
 /// A point in a thread's work. It must not be kept over an `await`.
+#[derive(Clone, Copy)]
 pub(crate) struct Mark;
 
 #[inline(always)]
@@ -18,7 +19,7 @@ impl Mark {
     /// Passes on `kept`, which is all that the thread keeps of what it has read since the mark. It may
     /// have changed shared objects, but what else it does from now on depends on none of those values.
     #[inline(always)]
-    pub(crate) fn keep_only<T: Hash>(&self, kept: T) -> T {
+    pub(crate) fn keep_only<T: Hash>(self, kept: T) -> T {
         kept
     }
 }

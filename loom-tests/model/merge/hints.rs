@@ -14,6 +14,7 @@ fn forgets() -> bool {
 }
 
 /// The thread's history at that point, if the search forgets.
+#[derive(Clone, Copy)]
 pub(crate) struct Mark(Option<Digest>);
 
 pub(crate) fn from_here() -> Mark {
@@ -22,7 +23,7 @@ pub(crate) fn from_here() -> Mark {
 
 impl Mark {
     #[track_caller]
-    pub(crate) fn keep_only<T: Hash>(&self, kept: T) -> T {
+    pub(crate) fn keep_only<T: Hash>(self, kept: T) -> T {
         if let Some(before) = self.0 {
             // The library cannot know that the clock is each thread's own.
             let kept = Digest::of(&(&kept, this_thread().elapsed.get()));

@@ -32,7 +32,7 @@ mod turns;
 pub(crate) use digest::Digest;
 pub(super) use digest::Digests;
 pub(super) use explorer::{Replayer, Role, role, states};
-pub(crate) use hints::{commuting, from_here, storing};
+pub(crate) use hints::{Mark, commuting, from_here, storing};
 pub(crate) use meeting::Latch;
 pub(super) use meeting::Word;
 pub(crate) use tracked::Tracked;
