@@ -133,20 +133,21 @@ impl Bias {
     #[inline]
     pub(super) fn end(&self) -> bool {
         // Relaxed: the word orders it.
-        let state = self.state.load(Relaxed);
-        state & (ON | DRAINING) == 0 || self.drain(state)
+        let (start, state) = (sys::from_here(), self.state.load(Relaxed));
+        let has_bias = state & (ON | DRAINING) != 0;
+        start.keep_only(!has_bias || self.drain(start.keep_only(name_in_slots(state))))
     }
 
     #[cold]
     #[inline(never)]
-    fn drain(&self, state: u64) -> bool {
-        let (id, name) = (state & !(ON | DRAINING), name_in_slots(state));
-        let start = sys::now();
+    fn drain(&self, name: u64) -> bool {
+        let (id, start, mark) = (name & !ON, sys::now(), sys::from_here());
         // Relaxed: the fence orders it.
         self.state.swap(id | DRAINING, Relaxed);
         // Pairs with the light fence in `enter`.
         sys::heavy_fence();
-        let holders = table::slots_holding(name).count();
+        mark.keep_only(());
+        let is_clear = mark.keep_only(table::slots_holding(name).count() == 0);
 
         // A tick for each nanosecond that the fence and the scan took. Waiting for holders is left
         // out, since a plain gate would wait for them too.
@@ -155,18 +156,18 @@ impl Bias {
         self.debt.swap(debt as u64, Relaxed);
 
         // Whoever names the gate in a slot from now on will back out.
-        if holders == 0 {
+        if is_clear {
             // Relaxed: the word orders it.
             self.state.swap(id, Relaxed);
         }
-        holders == 0
+        is_clear
     }
 
     /// Waits for the ticks that are in slots. Returns false if `patience`, which has been started, runs
     /// out first. It admits nobody: only [`end`](Self::end) says that the slots are clear.
     pub(super) fn wait_for_slots(&self, patience: Patience) -> bool {
         // Relaxed: the id never changes.
-        let name = name_in_slots(self.state.load(Relaxed));
+        let name = sys::from_here().keep_only(name_in_slots(self.state.load(Relaxed)));
         // If the bias has returned, the slot may be refilled faster than this thread wakes.
         let wait = |slot: &Slot| slot.wait_until(|| !slot.holds(name) || self.is_on(), patience);
         table::slots_holding(name).all(wait)

@@ -182,9 +182,7 @@ impl BiasedGate {
     #[inline]
     #[track_caller]
     pub fn exclusive(&self) -> BiasedExclusive<'_> {
-        let (start, toe) = (sys::from_here(), self.word.exclusive());
-        start.keep_only(());
-        self.drained(toe, Patience::Forever)
+        self.drained(self.word.exclusive(), Patience::Forever)
             .expect("a wait with no deadline does not give up")
     }
 
@@ -231,8 +229,7 @@ impl BiasedGate {
         if sys::has_passed(deadline) {
             return self.try_exclusive();
         }
-        let (start, toe) = (sys::from_here(), self.word.try_exclusive_until(deadline)?);
-        start.keep_only(());
+        let toe = self.word.try_exclusive_until(deadline)?;
         self.drained(toe, Patience::Until(deadline))
     }
 
@@ -243,7 +240,7 @@ impl BiasedGate {
         toe: Exclusive<'a>,
         patience: Patience,
     ) -> Option<BiasedExclusive<'a>> {
-        match sys::from_here().keep_only(self.bias.end()) {
+        match self.bias.end() {
             true => Some(BiasedExclusive(toe)),
             false => self.wait_for_slots(toe, patience),
         }
@@ -263,14 +260,15 @@ impl BiasedGate {
         let start = sys::from_here();
         while patience.may_wait() && !patience.has_run_out() {
             let scheduled = self.word.schedule_toe();
-            let tick = toe.downgrade();
             let is_scheduled = start.keep_only(scheduled.is_some());
-            let are_clear = self.bias.wait_for_slots(patience);
+            let tick = toe.downgrade();
+            let are_clear = sys::from_here().keep_only(self.bias.wait_for_slots(patience));
             let upgraded = tick.try_upgrade();
             start.keep_only((is_scheduled, are_clear, upgraded.is_ok()));
             // Before it leaves the word, so that the next toe finds no schedule. Under one, later toes
             // would also pass the reservation of this one, if that now has to queue.
             drop(scheduled);
+            start.keep_only((are_clear, upgraded.is_ok()));
             are_clear.then_some(())?;
             toe = (upgraded.ok()).or_else(|| self.word.exclusive_within(patience))?;
             start.keep_only(());

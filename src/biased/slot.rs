@@ -87,6 +87,6 @@ impl Slot {
         if is_watching {
             self.watchers.fetch_sub(1, Relaxed);
         }
-        waited.is_ok()
+        start.keep_only(waited.is_ok())
     }
 }

@@ -171,8 +171,9 @@ impl Gate {
             return wait(Stage::Counted);
         }
         // A toe may have gone to sleep over the count, so it is taken back like any tick.
+        let refusal = start.keep_only(request.refusal(before));
         self.step_out(request);
-        match request.refusal(before) {
+        match refusal {
             Refused::WouldBlock => wait(Stage::Arriving),
             refused => Err(refused),
         }
@@ -200,9 +201,10 @@ impl Goal for Entering<'_> {
 
     #[inline]
     fn attempt(&mut self, stage: Stage) -> Poll<Result<(), Refused>> {
+        let has_toe = || from_here().keep_only(self.gate.load_after_releases().has_toe());
         let entered = match stage {
             // No other toe can start over its count, so it is in once this one has ended.
-            Stage::Counted if self.gate.load_after_releases().has_toe() => return Poll::Pending,
+            Stage::Counted if has_toe() => return Poll::Pending,
             Stage::Counted => Ok(()),
             _ => self.gate.step_in(self.request, stage),
         };
@@ -217,16 +219,18 @@ impl Goal for Entering<'_> {
 
     #[inline]
     fn take_foothold(&mut self) -> Stage {
-        let (gate, tag) = (self.gate, self.request.tag());
+        let (gate, tag, start) = (self.gate, self.request.tag(), from_here());
         let taken = match self.request.mode() {
             Mode::Tick => (gate.adjust(|word| word.stay_behind_toe(tag))).and(Ok(Stage::Counted)),
             Mode::Toe => gate.adjust(Word::claim).and(Ok(Stage::Claiming)),
         };
-        taken.unwrap_or(Stage::Arriving)
+        start.keep_only(taken.unwrap_or(Stage::Arriving))
     }
 
     fn take_count_back(&mut self) {
+        let start = from_here();
         self.gate.step_out(self.request);
+        start.keep_only(());
     }
 
     #[cfg(feature = "std")]
@@ -239,14 +243,14 @@ impl Goal for Entering<'_> {
         match self.request.mode() {
             // Only a visit wakes the others after it has passed.
             Mode::Tick => self.is_passing,
-            Mode::Toe => needs_a_visit(self.gate.load()),
+            Mode::Toe => from_here().keep_only(needs_a_visit(self.gate.load())),
         }
     }
 
     /// The flag changes only under the lock, and is set while any waiter of this gate is in the line.
     #[cfg(feature = "std")]
     fn is_line_dead(&self) -> bool {
-        self.gate.load().lacks(crate::word::QUEUED)
+        from_here().keep_only(self.gate.load().lacks(crate::word::QUEUED))
     }
 
     #[cfg(feature = "std")]

@@ -31,7 +31,7 @@ pub(crate) use raw::Request;
 
 use crate::ledger::{Record, Site};
 use crate::refused::Refused;
-use crate::sys::AtomicU64;
+use crate::sys::{AtomicU64, from_here};
 use crate::waiter::Patience;
 use crate::word::{self, NO_OWNER, Word};
 use core::fmt;
@@ -199,10 +199,13 @@ impl Gate {
     #[inline]
     #[track_caller]
     pub fn exclusive(&self) -> Exclusive<'_> {
-        Exclusive(match self.enter_if_idle(AsToe, Site::caller()) {
+        let start = from_here();
+        let entry = match self.enter_if_idle(AsToe, Site::caller()) {
             Some(entry) => entry,
             None => self.exclusive_contended(),
-        })
+        };
+        start.keep_only(());
+        Exclusive(entry)
     }
 
     #[cold]
@@ -226,13 +229,14 @@ impl Gate {
     #[inline]
     #[track_caller]
     pub(crate) fn exclusive_within(&self, patience: Patience) -> Option<Exclusive<'_>> {
-        let site = Site::caller();
+        let (site, start) = (Site::caller(), from_here());
         let entered = match self.try_enter(AsToe, site) {
             Err(Refused::WouldBlock) if patience.may_wait() && !self.has_own_toe() => {
                 self.wait_to_enter(AsToe, patience, site)
             }
             settled => settled,
         };
+        start.keep_only(entered.is_ok());
         entered.ok().map(Exclusive)
     }
 

@@ -212,7 +212,9 @@ impl Gate {
     /// Turns a toe that no thread owns into a tick.
     #[inline]
     pub(super) fn downgrade(&self) {
+        let start = from_here();
         self.release(word::DOWNGRADE, has_sleepers);
+        start.keep_only(());
     }
 
     #[inline]
