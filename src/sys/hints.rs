@@ -18,6 +18,9 @@ pub(crate) fn from_here() -> Mark {
 impl Mark {
     /// Passes on `kept`, which is all that the thread keeps of what it has read since the mark. It may
     /// have changed shared objects, but what else it does from now on depends on none of those values.
+    ///
+    /// The search tells two calls on one mark apart by their lines. In a `#[track_caller]` function it
+    /// sees only the caller's line, so there they must keep values of different sizes.
     #[inline(always)]
     pub(crate) fn keep_only<T: Hash>(self, kept: T) -> T {
         kept
