@@ -1,0 +1,95 @@
+"""Holds mutants against the checks that reach them."""
+
+import os
+import re
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from .checks import Check, failure_of, survey
+from .mutant import Files, Mutant
+from .programs import Build
+
+NOT_COMPILING = "do not compile"
+SURVIVING = "survive"
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Some checks, and how to build and run them."""
+
+    name: str
+    build: Build
+    arguments: tuple[str, ...] = ()
+    # Longer runs than the survey's, if a mutant gets those. No time limit is known for them.
+    long_arguments: tuple[str, ...] | None = None
+    # For each mutant that needs a program of its own. Without it those are left to the other judges.
+    lone_build: Build | None = None
+    # It tries only the mutants whose file begins so.
+    path: str = "src/"
+
+
+@dataclass
+class Trial:
+    judge: Judge
+    files: Files
+    # What became of each mutant so far, as words for the summary.
+    verdicts: dict[Mutant, str]
+    # By file. A check that has caught one mutant is the likeliest to catch the next.
+    catchers: dict[str, list[Check]] = field(default_factory=lambda: defaultdict(list))
+
+    def hold(self, accused: list[Mutant], every: list[Mutant]) -> None:
+        """Tries the `accused`. Their files get `every` mutant, to learn which checks reach each file."""
+        files = {mutant.file for mutant in accused}
+        together = dict(enumerate(mutant for mutant in every if mutant.file in files and mutant.insertions))
+        programs, compiled = self.judge.build.with_all(self.files, together)
+        checks = survey(programs, self.judge.arguments)
+
+        def try_planted(number: int) -> None:
+            if number not in compiled:
+                self.verdicts.setdefault(together[number], NOT_COMPILING)
+            else:
+                self.try_against(compiled[number], (each for each in checks if number in each.reached), number)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(try_planted, (number for number, mutant in together.items() if mutant in accused)))
+
+        for mutant in accused:
+            if self.judge.lone_build and not mutant.insertions:
+                built = self.judge.lone_build.of(mutant.applied(self.files))
+                near = {number for number, other in compiled.items() if other.file == mutant.file} or compiled.keys()
+                if built.errors:
+                    self.verdicts[mutant] = NOT_COMPILING
+                else:
+                    self.try_against(mutant, (each for each in checks if each.reached & near), None, *built.programs)
+
+    def try_against(self, mutant: Mutant, checks: Iterable[Check], number: int | None, own_program: str = "") -> None:
+        judge, catchers = self.judge, self.catchers[mutant.file]
+        ordered = sorted(in_turns(checks), key=lambda check: check not in catchers)
+        is_long = judge.long_arguments is not None
+        arguments = judge.arguments if judge.long_arguments is None else judge.long_arguments
+        for check in ordered:
+            program, seconds = own_program or check.program, None if is_long else check.hang_seconds
+            if failure := failure_of(program, check.name, arguments, seconds, MUTANT=str(number)):
+                if is_long and check not in catchers and failure_of(program, check.name, arguments, None):
+                    sys.exit(f"{check.name} fails with no mutant")
+                print(f"{mutant.title}\n    {check.name}: {failure}", flush=True)
+                self.verdicts[mutant] = f"are caught by {judge.name}"
+                catchers.append(check)
+                return
+        print(f"{mutant.title}\n    passes the {len(ordered)} of {judge.name} that reach it", flush=True)
+        self.verdicts[mutant] = SURVIVING
+
+
+def in_turns(checks: Iterable[Check]) -> list[Check]:
+    """The first of each suite, then the second of each, and so on. Those of one suite find the same faults."""
+    counts = Counter[str]()
+
+    def turn(check: Check) -> int:
+        suite = re.split("/|::", check.name)[0]
+        counts[suite] += 1
+        return counts[suite]
+
+    return sorted(checks, key=turn)
