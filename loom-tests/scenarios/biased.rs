@@ -7,7 +7,7 @@ use super::table::{Fixture, Operation, Rows, choices, race, rows, three_threads}
 use crate::biased::{BiasedGate, BiasedTick};
 use crate::mode::Mode::{Tick, Toe};
 use crate::model::{self, as_new_thread, note};
-use crate::runner::{Scenario, Suite};
+use crate::runner::{Merging, Scenario, Suite};
 use crate::sys::{LONG, SHORT, SLOT_ROWS, SLOTS_PER_ROW};
 use std::cell::Cell;
 
@@ -157,7 +157,9 @@ pub(super) fn triples() -> Suite {
     let triples = choices(&waiting, 3).into_iter().map(|triple| {
         // A deadline that can pass at each look multiplies the search, so these start one lower.
         let is_timed = triple.iter().any(|row| row.name == "timed_exclusive");
-        three_threads(race(triple)).bound(if is_timed { 1 } else { 2 })
+        three_threads(race(triple))
+            .bound(if is_timed { 1 } else { 2 })
+            .merged(Merging::Long)
     });
     Suite::new("biased triples", triples)
 }

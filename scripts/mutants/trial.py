@@ -1,12 +1,15 @@
 """Holds mutants against the checks that reach them."""
 
+import math
 import os
 import re
 import sys
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from .checks import Check, failure_of, survey
 from .mutant import Files, Mutant
@@ -29,6 +32,8 @@ class Judge:
     lone_build: Build | None = None
     # It tries only the mutants whose file begins so.
     path: str = "src/"
+    # It starts no further check of a mutant after this many seconds, and leaves that one to the next judge.
+    patience: float = math.inf
 
 
 @dataclass
@@ -70,7 +75,8 @@ class Trial:
         ordered = sorted(in_turns(checks), key=lambda check: check not in catchers)
         is_long = judge.long_arguments is not None
         arguments = judge.arguments if judge.long_arguments is None else judge.long_arguments
-        for check in ordered:
+        started, passed = time.monotonic(), 0
+        for check in takewhile(lambda _: time.monotonic() - started < judge.patience, ordered):
             program, seconds = own_program or check.program, None if is_long else check.hang_seconds
             if failure := failure_of(program, check.name, arguments, seconds, MUTANT=str(number)):
                 if is_long and check not in catchers and failure_of(program, check.name, arguments, None):
@@ -79,7 +85,8 @@ class Trial:
                 self.verdicts[mutant] = f"are caught by {judge.name}"
                 catchers.append(check)
                 return
-        print(f"{mutant.title}\n    passes the {len(ordered)} of {judge.name} that reach it", flush=True)
+            passed += 1
+        print(f"{mutant.title}\n    passes {passed} of the {len(ordered)} of {judge.name} that reach it", flush=True)
         self.verdicts[mutant] = SURVIVING
 
 

@@ -103,8 +103,16 @@ fn behind(holder: Mode, waiters: Rows<Arena>) -> Scenario {
 }
 
 pub(crate) fn triples(options: &Options) -> Suite {
-    let triples = choices(&rows(OPERATIONS, WAITING), 3).into_iter();
-    let mut all: Vec<_> = triples.map(|each| race(each, "").sampled(100)).collect();
+    let mut all = Vec::new();
+    for triple in choices(&rows(OPERATIONS, WAITING), 3) {
+        // With two deadlines the search for every order can take minutes, which CI does not have.
+        let timed = triple.iter().filter(|row| row.name.starts_with("timed"));
+        let when = match timed.count() {
+            0 | 1 => Merging::Long,
+            _ => Merging::OnRequest,
+        };
+        all.push(race(triple, "").sampled(100).merged(when));
+    }
     for pair in choices(&rows(OPERATIONS, WAITING), 2) {
         let blocks = pair.iter().all(|row| WAITING[..2].contains(&row.name));
         // Leases do not wait for a lease.
