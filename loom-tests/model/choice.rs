@@ -130,7 +130,6 @@ pub(crate) fn disturb(kind: Disturbance) -> bool {
     if is_chosen {
         budgets.iter().for_each(|left| left.set(left.get() - 1));
         choices.is_disturbed.set(true);
-        merge::spend_budget();
     }
     is_chosen
 }
@@ -169,7 +168,6 @@ pub(crate) fn expire() -> bool {
     let is_chosen = choose_if(&execution, "times out", is_wanted);
     if is_chosen && !settings.mixes_expiry {
         choices.left_in_all.set(0);
-        merge::spend_budget();
     }
     is_chosen
 }

@@ -54,7 +54,6 @@ impl Signal {
     /// For the model's own waits, which are no sleep of the code under test.
     pub(super) fn wait_unrecorded(&self) {
         if running_checker() == Some(Checker::Merging) {
-            self.tracked.meet(false);
             merge::wait_until(&self.is_set);
         }
         while !self.is_set.take() {

@@ -16,7 +16,7 @@ const SAMPLED_SETTINGS: Settings = Settings::each(8);
 const DFS_LIMIT: usize = 1_500;
 /// Where each search of `--brief` gives up: a few tenths of a second, without optimisation.
 const BRIEF_LIMIT: usize = 400;
-/// How many times `--limit` a search that merges states may run. It then has about a gigabyte of them.
+/// How many times `--limit` a search that merges states may run. It then has some millions of them.
 const MERGED_LIMITS: usize = 20;
 /// How many random schedules a merged search is held against, and as many PCT schedules.
 const PROBES: usize = 200;

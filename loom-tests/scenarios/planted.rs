@@ -16,7 +16,7 @@ const MERGED: Search = Search::Merged {
     limit: usize::MAX,
 };
 
-pub(super) fn canaries() -> [Scenario; 7] {
+pub(super) fn canaries() -> [Scenario; 8] {
     let canary = |name, check: fn()| Scenario::new(name, || ()).expect(move |_| check());
     [
         canary("merging finds a fault of three preemptions", || {
@@ -54,6 +54,11 @@ pub(super) fn canaries() -> [Scenario; 7] {
         }),
         canary("merging orders counts that are read", || {
             assert_eq!(run(MERGED, read_a_count, UNDISTURBED).outcomes().len(), 3);
+        }),
+        canary("merging lets either thread free an Arc", || {
+            let (forgets, limit) = (false, usize::MAX);
+            let found = run(Search::Merged { forgets, limit }, share_an_arc, UNDISTURBED);
+            assert_eq!(found.outcomes().len(), 2);
         }),
         canary("merging sees a livelock", || {
             _ = run(MERGED, spin_on_a_flag, UNDISTURBED)
@@ -142,6 +147,19 @@ fn read_a_count() {
         scope.spawn(add);
         scope.spawn(add);
         scope.spawn(|| note(["0", "1", "2"][count.load(Relaxed) as usize]));
+    });
+}
+
+/// The two steps have nothing in common but the count of the `Arc`.
+fn share_an_arc() {
+    let shared = Arc::new(());
+    model::scope(|scope| {
+        for shared in [Arc::clone(&shared), shared] {
+            scope.spawn(move || {
+                AtomicU64::new(0).swap(1, Relaxed);
+                Arc::into_inner(shared).inspect(|()| note("frees"));
+            });
+        }
     });
 }
 

@@ -50,7 +50,6 @@ impl<T> UnsafeCell<T> {
                 self.tracked.read();
                 readers.set(readers.get() + 1);
                 let result = read(self.value.get());
-                self.tracked.meet(false);
                 readers.set(readers.get() - 1);
                 result
             }
@@ -69,7 +68,6 @@ impl<T> UnsafeCell<T> {
                 assert!(is_alone, "a write overlaps another access");
                 self.tracked.write();
                 let result = write(self.value.get());
-                self.tracked.meet(true);
                 is_written.set(false);
                 result
             }

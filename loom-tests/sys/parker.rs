@@ -49,7 +49,6 @@ impl Parker {
         if clock::sleep_through(timeout) || model::disturb_call(Disturbance::SpuriousWakeUp, call) {
             return;
         }
-        self.tracked.meet(false);
         if !self.is_notified.get() {
             let signal = Rc::<Signal>::default();
             self.sleep.set(Some(Rc::clone(&signal)));

@@ -5,7 +5,7 @@ use std::hash::{BuildHasherDefault, Hash, Hasher};
 
 pub(crate) type Digests = HashSet<Digest, BuildHasherDefault<LowBits>>;
 
-/// Packed, so that a byte beside it in a table costs one byte.
+/// Packed, so that a few bytes beside it in a table cost no padding.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[repr(C, packed)]
 pub(crate) struct Digest(pub(super) u128);

@@ -1,7 +1,6 @@
 //! What a search keeps from one execution to the next: its path, and the states that it has seen.
 
-use super::digest::{Digest, LowBits};
-use super::footprint::Footprint;
+use super::digest::{Digest, Digests, LowBits};
 use super::turns::{self, MAX_THREADS};
 use shuttle::scheduler::{Schedule, Scheduler, Task, TaskId};
 use std::cell::RefCell;
@@ -14,9 +13,6 @@ const SCOUTS: usize = 50;
 
 /// A bit for each thread, or for each answer to a choice.
 pub(super) type Ways = u8;
-/// For each thread, its next step if the search has taken that from an earlier state, and nothing since
-/// conflicts with it. Taking it now would lead to no new state. These are Godefroid's sleep sets (1996).
-type Covered = [Option<Footprint>; MAX_THREADS];
 type ByDigest<T> = HashMap<Digest, T, BuildHasherDefault<LowBits>>;
 
 /// A place where the current execution could have gone more than one way.
@@ -27,19 +23,13 @@ struct Branch {
     /// The ways that are still to be searched, with the one that is `taken`.
     left: Ways,
     taken: usize,
-    /// What that thread's step touches, over all the choices in it.
-    step: Footprint,
-    covered: Covered,
 }
 
 #[derive(Default)]
 pub(super) struct Explorer {
-    /// Each state, with the threads whose steps from it have been left out.
-    seen: ByDigest<Ways>,
+    seen: Digests,
     path: Vec<Branch>,
     depth: usize,
-    /// The branch at which the step under way began.
-    stepping: Option<usize>,
     /// The execution has met a state that was seen before, and only runs to its end.
     is_merged: bool,
     scout: Option<fastrand::Rng>,
@@ -98,40 +88,24 @@ pub(crate) fn role() -> Role {
 }
 
 impl Explorer {
-    /// Each of the threads that are `able`, in turn. It leaves out those whose step leads to states that
-    /// the search reaches in another way. `step` is what has happened since the last call.
-    ///
-    /// Ways are a `running` thread's first, which saves switches. `state` gives the state, and each
-    /// thread's bit in it: a number does not mean the same thread in all executions.
+    /// Each of the threads that are `able`, in turn, unless the execution is in a `state` that has been
+    /// seen. The `running` thread comes first, which saves switches.
     pub(super) fn next_thread(
         &mut self,
-        (able, running): (Ways, usize),
-        step: Footprint,
-        state: impl FnOnce() -> (Digest, [Ways; MAX_THREADS]),
+        able: Ways,
+        running: usize,
+        state: impl FnOnce() -> Digest,
     ) -> usize {
-        let last = self.end_step(step);
         if self.is_at_new_branch() {
-            let mut covered = last.map_or_else(Covered::default, |last| self.path[last].covered);
-            for each in &mut covered {
-                each.take_if(|footprint| footprint.conflicts_with(step));
+            let state = state();
+            if self.seen.insert(state) {
+                self.open_branch(Some(state), able, running);
+            } else {
+                let is_cycle = self.path.iter().any(|branch| branch.state == Some(state));
+                assert!(!is_cycle, "livelock: a state has come round again");
+                self.is_merged = true;
             }
-            let (state, bits) = state();
-            let is_cycle = self.path.iter().any(|branch| branch.state == Some(state));
-            assert!(!is_cycle, "livelock: a state has come round again");
-            // A state that has been seen still needs the steps that were left out then, and are not now.
-            let left_out = self.seen.entry(state).or_insert(Ways::MAX);
-            let mut ways = 0;
-            for (thread, covered) in covered.iter_mut().enumerate() {
-                if *left_out & bits[thread] == 0 {
-                    *covered = None;
-                } else if covered.is_none() {
-                    *left_out &= !bits[thread];
-                    ways |= able & 1 << thread;
-                }
-            }
-            self.open_branch(Some(state), (able, ways), running, covered);
         }
-        self.stepping = (!self.is_merged && self.scout.is_none()).then_some(self.depth);
         self.take_way(able, running)
     }
 
@@ -139,7 +113,7 @@ impl Explorer {
     pub(super) fn choose(&mut self) -> bool {
         const BOTH: Ways = 0b11;
         if self.is_at_new_branch() {
-            self.open_branch(None, (BOTH, BOTH), 0, Covered::default());
+            self.open_branch(None, BOTH, 0);
         }
         self.take_way(BOTH, 0) == 1
     }
@@ -148,22 +122,13 @@ impl Explorer {
         self.scout.is_none() && !self.is_merged && self.depth == self.path.len()
     }
 
-    fn open_branch(
-        &mut self,
-        state: Option<Digest>,
-        (possible, left): (Ways, Ways),
-        preferred: usize,
-        covered: Covered,
-    ) {
-        self.is_merged = left == 0;
-        self.path.extend((left != 0).then(|| Branch {
+    fn open_branch(&mut self, state: Option<Digest>, possible: Ways, preferred: usize) {
+        self.path.push(Branch {
             state,
             possible,
-            left,
-            taken: first_of(left, preferred),
-            step: Footprint::default(),
-            covered,
-        }));
+            left: possible,
+            taken: first_of(possible, preferred),
+        });
     }
 
     fn take_way(&mut self, possible: Ways, preferred: usize) -> usize {
@@ -180,13 +145,6 @@ impl Explorer {
         );
         self.depth += 1;
         branch.taken
-    }
-
-    /// Gives the branch at which the step began.
-    fn end_step(&mut self, step: Footprint) -> Option<usize> {
-        let began = self.stepping.take()?;
-        self.path[began].step = self.path[began].step.and(step);
-        Some(began)
     }
 
     /// Whether each thread that has had this `history` has gone on to the same `action`.
@@ -220,7 +178,6 @@ impl Explorer {
 
     /// Returns false if every way has been taken.
     fn advance(&mut self, executions: usize) -> bool {
-        self.end_step(Footprint::EVERYTHING);
         let was_scout = self.scout.is_some();
         self.scout = (executions < SCOUTS).then(|| fastrand::Rng::with_seed(executions as u64));
         (self.depth, self.is_merged) = (0, false);
@@ -232,7 +189,6 @@ impl Explorer {
         while let Some(branch) = self.path.last_mut() {
             branch.left &= !(1 << branch.taken);
             if branch.left != 0 {
-                branch.covered[branch.taken] = Some(std::mem::take(&mut branch.step));
                 branch.taken = first_of(branch.left, branch.taken);
                 return true;
             }

@@ -80,10 +80,6 @@ impl Latch {
         let execution = execution();
         TURNS.with(|turns| {
             self.meeting.approach(&execution, turns, Digest::NOTHING);
-            if !self.meeting.is_always_named {
-                // It may have come here by upgrading a `Weak`, which the lock's drop would have stopped.
-                self.data().touch(turns, false);
-            }
             let commutes = is_commuting(&execution, turns);
             let how = if commutes { Use::Commute } else { Use::Write };
             let may_race = self.meeting.may_race(&execution, turns, how);
@@ -93,7 +89,6 @@ impl Latch {
             }
             self.is_passed_by.set(commutes && !may_race);
             if !self.is_passed_by.get() {
-                self.data().touch(turns, true);
                 turns.me().learn(self.data().value());
                 self.data().set(turns, Digest::NOTHING.then_static("held"));
             }
@@ -111,7 +106,6 @@ impl Latch {
         TURNS.with(|turns| {
             if !self.is_passed_by.get() {
                 let value = value(turns.forgets.get() && turns.reads_plain_data.get());
-                self.data().touch(turns, true);
                 self.data().set(turns, value.unwrap_or(turns.plain_data()));
             }
             turns.me().has_lock_of_cells.set(false);
@@ -188,10 +182,6 @@ impl Word {
                 Access::CompareExchange(expected, new, _) if old == expected => new,
                 Access::CompareExchange(..) => old,
             };
-            if may_race {
-                // An addition of 0 stands for freeing the atomic.
-                tracked.touch(turns, new != old || matches!(access, Access::Add(0)));
-            }
             if new != old {
                 tracked.set(turns, Digest(new.into()));
                 if how == Use::Read {

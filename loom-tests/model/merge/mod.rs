@@ -8,8 +8,8 @@
 //! Plain data has no value that the model can read. So its value is the history of the thread that
 //! last wrote it, and taking a lock reads the history of its last holder.
 //!
-//! Of two steps that do not conflict, the search tries one order. That reaches every state all the same,
-//! with fewer executions.
+//! It tries both orders even of two steps that touch different objects. Leaving one out would save less
+//! than half of the time, and would miss states: the count of an `Arc` is shared, and no model sees it.
 //!
 //! A search that *forgets* merges more, and rests on these facts about the code that it runs:
 //!
@@ -23,7 +23,6 @@
 
 mod digest;
 mod explorer;
-mod footprint;
 mod hints;
 mod meeting;
 mod tracked;
@@ -37,6 +36,5 @@ pub(crate) use meeting::Latch;
 pub(super) use meeting::Word;
 pub(crate) use tracked::Tracked;
 pub(super) use turns::{
-    choose, configure, end_thread, linger, note, spawn, spend_budget, stop_branching, wait_until,
-    with_index,
+    choose, configure, end_thread, linger, note, spawn, stop_branching, wait_until, with_index,
 };

@@ -1,7 +1,6 @@
 //! The objects that threads share, as parts of the state.
 
 use super::digest::Digest;
-use super::footprint::Footprint;
 use super::turns::{TURNS, Turns};
 use crate::model::execution::{Checker, running_checker};
 use std::cell::{Cell, OnceCell};
@@ -50,15 +49,7 @@ impl Tracked {
     }
 
     pub(super) fn name(&self, turns: &Turns) -> Digest {
-        *self.name.get_or_init(|| {
-            // Another thread's step may be to this object, under the name which that would give it.
-            turns.touch(Footprint::of(Digest::NOTHING, true));
-            turns.me().new_name()
-        })
-    }
-
-    pub(super) fn touch(&self, turns: &Turns, is_write: bool) {
-        turns.touch(Footprint::of(self.name(turns), is_write));
+        *self.name.get_or_init(|| turns.me().new_name())
     }
 
     pub(super) fn set(&self, turns: &Turns, value: Digest) {
@@ -77,23 +68,14 @@ impl Tracked {
         }
     }
 
-    /// For a step whose order against other accesses matters, whatever the thread learns.
-    pub(crate) fn meet(&self, is_write: bool) {
-        self.if_on(|turns| self.touch(turns, is_write));
-    }
-
     pub(crate) fn set_flag(&self, is_set: bool) {
-        self.if_on(|turns| {
-            self.touch(turns, true);
-            self.set(turns, Digest(is_set.into()));
-        });
+        self.if_on(|turns| self.set(turns, Digest(is_set.into())));
     }
 
     /// For plain data that the thread makes, or is about to write.
     pub(crate) fn write(&self) {
         self.read();
         self.if_on(|turns| {
-            self.touch(turns, true);
             if !turns.me().has_lock_of_cells.get() {
                 let stored = (turns.me().stored.get()).map(|new| self.value.get().then(new));
                 self.set(turns, stored.unwrap_or(turns.plain_data()));
@@ -103,7 +85,6 @@ impl Tracked {
 
     pub(crate) fn read(&self) {
         self.if_on(|turns| {
-            self.touch(turns, false);
             if !turns.me().has_lock_of_cells.get() {
                 turns.me().learn(self.name(turns).then(self.value.get()));
             }
@@ -114,10 +95,7 @@ impl Tracked {
 impl Drop for Tracked {
     fn drop(&mut self) {
         if self.name.get().is_some() {
-            TURNS.with(|turns| {
-                self.touch(turns, true);
-                self.set(turns, Digest::NOTHING);
-            });
+            TURNS.with(|turns| self.set(turns, Digest::NOTHING));
         }
     }
 }

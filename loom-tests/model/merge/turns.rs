@@ -6,7 +6,6 @@
 
 use super::digest::Digest;
 use super::explorer::{EXPLORER, Ways};
-use super::footprint::Footprint;
 use crate::model::execution::{Settings, execution};
 use std::cell::Cell;
 use std::time::Duration;
@@ -58,8 +57,6 @@ pub(super) struct Turns {
     pub(super) reads_plain_data: Cell<bool>,
     /// The sum over the tracked objects.
     pub(super) memory: Cell<u128>,
-    /// What has been touched since a thread last got a turn.
-    step: Cell<Footprint>,
 }
 
 thread_local! {
@@ -143,21 +140,13 @@ impl Turns {
         }
     }
 
-    pub(super) fn touch(&self, footprint: Footprint) {
-        self.step.set(self.step.get().and(footprint));
-    }
-
-    /// Threads that other threads start are numbered differently in different orders. So the state has
-    /// the sum of the histories, and gives each thread its bit by the rank of its history.
-    fn state(&self) -> (Digest, [Ways; MAX_THREADS]) {
-        let histories = || self.all().iter().map(|strand| strand.history().0);
-        let mut bits = [0; MAX_THREADS];
-        for (bit, history) in bits.iter_mut().zip(histories()) {
-            *bit = 1 << histories().filter(|&other| other < history).count();
-        }
-        let threads = Digest(histories().fold(0, u128::wrapping_add));
+    /// Threads that other threads start are numbered differently in different orders, so the state has
+    /// the sum of the histories.
+    fn state(&self) -> Digest {
+        let histories = self.all().iter().map(|strand| strand.history().0);
+        let threads = Digest(histories.fold(0, u128::wrapping_add));
         let budgets = execution().choices.budgets();
-        (threads.then(self.memory.get()).then(budgets), bits)
+        threads.then(self.memory.get()).then(budgets)
     }
 
     fn choose_next(&self) {
@@ -169,8 +158,7 @@ impl Turns {
             |(number, strand): (usize, &Strand)| Ways::from(strand.can_take_a_turn()) << number;
         let able = all.iter().enumerate().map(bit).sum();
         assert!(able != 0, "deadlock: every thread waits");
-        let (step, state) = (self.step.take(), || self.state());
-        let next = EXPLORER.with_borrow_mut(|it| it.next_thread((able, running), step, state));
+        let next = EXPLORER.with_borrow_mut(|it| it.next_thread(able, running, || self.state()));
         self.running.set(next);
     }
 
@@ -277,11 +265,6 @@ pub(crate) fn choose(is_possible: bool) -> bool {
     let is_chosen = is_possible && EXPLORER.with_borrow_mut(|it| it.choose());
     TURNS.with(|turns| turns.me().learn(is_chosen));
     is_chosen
-}
-
-/// Any other thread's next step may depend on a budget.
-pub(crate) fn spend_budget() {
-    TURNS.with(|turns| turns.touch(Footprint::EVERYTHING));
 }
 
 /// The rest of this execution is searched in another.

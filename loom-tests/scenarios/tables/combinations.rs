@@ -105,11 +105,10 @@ fn behind(holder: Mode, waiters: Rows<Arena>) -> Scenario {
 pub(crate) fn triples(options: &Options) -> Suite {
     let mut all = Vec::new();
     for triple in choices(&rows(OPERATIONS, WAITING), 3) {
-        // With two deadlines the search for every order can take minutes, which CI does not have.
-        let timed = triple.iter().filter(|row| row.name.starts_with("timed"));
-        let when = match timed.count() {
-            0 | 1 => Merging::Long,
-            _ => Merging::OnRequest,
+        // With a deadline the search for every order can take minutes, which CI does not have.
+        let when = match triple.iter().any(|row| row.name.starts_with("timed")) {
+            true => Merging::OnRequest,
+            false => Merging::Long,
         };
         all.push(race(triple, "").sampled(100).merged(when));
     }
