@@ -13,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
+from .programs import Programs
+
 # A run counts as a hang after this many seconds, and ten times what it took with no mutant. Much less
 # would let a loaded machine pass for a caught mutant.
 HANG_SECONDS = 20
@@ -24,7 +26,7 @@ MEMORY = 8 << 30
 class Check:
     """A scenario of the models or a test, and what it did with no mutant."""
 
-    program: str
+    target: str
     name: str
     seconds: float
     reached: frozenset[int]
@@ -53,19 +55,19 @@ def failure_of(program: str, name: str, arguments: Sequence[str], seconds: float
     return "" if status == 0 else message[1] if message else f"exit status {status}"
 
 
-def survey(programs: list[str], arguments: Sequence[str]) -> list[Check]:
+def survey(programs: Programs, arguments: Sequence[str]) -> list[Check]:
     """Runs each check with no mutant, to learn which mutants it reaches. One that fails would catch any."""
 
-    def run(program: str, name: str) -> Check:
+    def run(target: str, name: str) -> Check:
         with tempfile.NamedTemporaryFile() as reached:
             started = time.monotonic()
-            if failure := failure_of(program, name, arguments, None, REACHED=reached.name):
+            if failure := failure_of(programs[target], name, arguments, None, REACHED=reached.name):
                 sys.exit(f"{name} fails with no mutant: {failure}")
-            return Check(program, name, time.monotonic() - started, frozenset(array("H", reached.read())))
+            return Check(target, name, time.monotonic() - started, frozenset(array("H", reached.read())))
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         runs = []
-        for program in programs:
+        for target, program in programs.items():
             listing = subprocess.check_output([program, "--list", *arguments], text=True)
-            runs += [pool.submit(run, program, name) for name in re.findall(r"(.+): test$", listing, re.MULTILINE)]
+            runs += [pool.submit(run, target, name) for name in re.findall(r"(.+): test$", listing, re.MULTILINE)]
         return [each.result() for each in runs]

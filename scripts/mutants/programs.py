@@ -14,10 +14,13 @@ from .mutant import Files, Mutant, plant
 ROOT = Path(__file__).resolve().parent.parent.parent
 WORK = ROOT / "target" / "mutate"
 
+# Each test program's path, by the name of its target.
+Programs = dict[str, str]
+
 
 @dataclass(frozen=True)
 class Built:
-    programs: list[str]
+    programs: Programs
     # Each error's text, and the files and lines that it is about.
     errors: list[tuple[str, list[tuple[str, int]]]]
 
@@ -42,9 +45,9 @@ class Build:
         errors = [(each["rendered"], list(places_of(each))) for each in reports if each["level"] == "error"]
         if ran.returncode != 0 and not errors:
             sys.exit(ran.stderr[-2000:])
-        return Built([each["executable"] for each in messages if each.get("executable")], errors)
+        return Built({each["target"]["name"]: each["executable"] for each in messages if each.get("executable")}, errors)
 
-    def with_all(self, files: Files, mutants: dict[int, Mutant]) -> tuple[list[str], dict[int, Mutant]]:
+    def with_all(self, files: Files, mutants: dict[int, Mutant]) -> tuple[Programs, dict[int, Mutant]]:
         """Plants the numbered mutants together. Gives the programs, and the mutants that compile."""
         while True:
             planted, numbers = plant(files, mutants)

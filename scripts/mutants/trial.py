@@ -13,7 +13,7 @@ from itertools import takewhile
 
 from .checks import Check, failure_of, survey
 from .mutant import Files, Mutant
-from .programs import Build
+from .programs import Build, Programs
 
 NOT_COMPILING = "do not compile"
 SURVIVING = "survive"
@@ -56,7 +56,8 @@ class Trial:
             if number not in compiled:
                 self.verdicts.setdefault(together[number], NOT_COMPILING)
             else:
-                self.try_against(compiled[number], (each for each in checks if number in each.reached), number)
+                reaching = (each for each in checks if number in each.reached)
+                self.try_against(compiled[number], reaching, programs, number)
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(try_planted, (number for number, mutant in together.items() if mutant in accused)))
@@ -66,18 +67,18 @@ class Trial:
                 built = self.judge.lone_build.of(mutant.applied(self.files))
                 near = {number for number, other in compiled.items() if other.file == mutant.file} or compiled.keys()
                 if built.errors:
-                    self.verdicts[mutant] = NOT_COMPILING
+                    self.verdicts.setdefault(mutant, NOT_COMPILING)
                 else:
-                    self.try_against(mutant, (each for each in checks if each.reached & near), None, *built.programs)
+                    self.try_against(mutant, (each for each in checks if each.reached & near), built.programs, None)
 
-    def try_against(self, mutant: Mutant, checks: Iterable[Check], number: int | None, own_program: str = "") -> None:
+    def try_against(self, mutant: Mutant, checks: Iterable[Check], programs: Programs, number: int | None) -> None:
         judge, catchers = self.judge, self.catchers[mutant.file]
-        ordered = sorted(in_turns(checks), key=lambda check: check not in catchers)
+        ordered = sorted(in_turns(checks), key=lambda check: (check not in catchers, round(check.seconds)))
         is_long = judge.long_arguments is not None
         arguments = judge.arguments if judge.long_arguments is None else judge.long_arguments
         started, passed = time.monotonic(), 0
         for check in takewhile(lambda _: time.monotonic() - started < judge.patience, ordered):
-            program, seconds = own_program or check.program, None if is_long else check.hang_seconds
+            program, seconds = programs[check.target], None if is_long else check.hang_seconds
             if failure := failure_of(program, check.name, arguments, seconds, MUTANT=str(number)):
                 if is_long and check not in catchers and failure_of(program, check.name, arguments, None):
                     sys.exit(f"{check.name} fails with no mutant")
