@@ -4,7 +4,7 @@
 #[path = "common/counting.rs"]
 mod counting;
 
-use counting::ALLOCATIONS;
+use counting::{ALLOCATIONS, FREES};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -80,4 +80,13 @@ fn sets_that_gave_up_cost_later_ones_nothing() {
     let counts = Vec::from_iter((0..2000).map(|_| give_up()));
     let most = counts[1..].iter().max();
     assert_eq!(most, Some(&2), "the guard and the alarm");
+}
+
+#[test]
+fn dropped_buffers_free_all_that_they_allocated() {
+    let life = || drop(Set::ticks(&buffers(8)).acquire());
+    // The thread's own state stays.
+    life();
+    let frees = FREES.get();
+    assert_eq!(allocations_in(life), FREES.get() - frees);
 }

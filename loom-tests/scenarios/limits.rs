@@ -26,6 +26,7 @@ const WAYS: [(&str, LeakTick); 3] = [
 pub(super) fn suite() -> Suite {
     let mut all = vec![
         Scenario::new("the owner's limits", owner_at_limits),
+        Scenario::new("a passing tick finds the gate full", pass_at_limit),
         Scenario::new("a woken tick finds the gate full", wake_at_limit),
     ];
     if cfg!(debug_assertions) {
@@ -83,6 +84,19 @@ fn owner_at_limits() {
     drop(last);
     word_of(gate).fetch_sub(nearly_all, Relaxed);
     drop(toe);
+    buffer.assert_idle();
+}
+
+/// Two ticks that pass a schedule want the last place, and only one gets it.
+fn pass_at_limit() {
+    let buffer = Buffer::default();
+    let gate = &buffer.gate;
+    word_of(gate).fetch_add((MAX_TICKS - 1) * TICK, Relaxed);
+    let scheduled = gate.schedule_toe();
+    let leak = || is_within_limit(|| forget(gate.tick_passing()));
+    model::scope(|scope| (0..2).for_each(|_| scope.spawn(|| _ = leak())));
+    word_of(gate).fetch_sub(MAX_TICKS * TICK, Relaxed);
+    drop(scheduled);
     buffer.assert_idle();
 }
 

@@ -9,14 +9,14 @@ from .mutant import Mutant
 @dataclass(frozen=True)
 class Explained:
     file: str
-    # Some text of the mutant's line, and a regular expression for its title.
-    line: str
+    # Some text of the mutant's line or a pattern for it, and a regular expression for its title.
+    line: str | re.Pattern[str]
     title: str
     reason: str
 
     def covers(self, mutant: Mutant) -> bool:
-        is_there = mutant.file.endswith(self.file) and self.line in mutant.line
-        return is_there and bool(re.search(self.title, mutant.title))
+        line = re.escape(self.line) if isinstance(self.line, str) else self.line
+        return mutant.file.endswith(self.file) and bool(re.search(line, mutant.line) and re.search(self.title, mutant.title))
 
 
 IN_PROGRAM_ORDER = "it orders two read-modify-writes of the keepers' count, and loom never reorders those"
@@ -37,7 +37,82 @@ PROTOCOL = [
     Explained("table/record.rs", ".fetch_update(AcqRel,", "AcqRel to Acquire", IN_PROGRAM_ORDER),
 ]
 
+SAME = "it computes the same"
+SHORT_CUT = "it only leaves out a short cut, and the long way gives the same result"
+FILTER = "a filter lets more through, and an exact test follows"
+IN_VAIN = "it only does work in vain, such as a look for sleepers or an attempt that is refused again"
+TUNING = "it only changes how long or how often something happens, and any amount is correct"
+A_CHECK = "it only weakens an assertion"
+OUT_OF_REACH = "it needs 2**32 keys or slots"
+
+# The operands of `|` are flags or fields, which share no bit.
+FLAGS = re.compile(r"(?<![!\w])[A-Z_]{2,} \| (word::)?[A-Z_]{2,}|^\| flag\(|\.bits\(\) \| len")
+XOR = r"\| with \^"
+
 LOGIC = [
-    Explained("word.rs", "const ", r"\| with \^", "it joins bits that do not overlap"),
-    Explained(".rs", "= 1 << 0;", "<< with >>", "`1 >> 0` is the same"),
+    Explained(".rs", FLAGS, XOR, SAME),
+    Explained(".rs", "= 1 << 0;", "<< with >>", SAME),
+    Explained("biased/bias.rs", "id | DRAINING", XOR, SAME),
+    Explained("owner.rs", "Some(taken | 1 << lowest_free", XOR, SAME),
+    Explained("owner.rs", "(taken | u64::from(group == 0))", XOR, SAME),
+    Explained("table/record.rs", "then_some(closed | flag)", XOR, SAME),
+    Explained("queue/line.rs", "ticket(tick) < ticket(toe)", "< with <=", "a tick and a toe never have one ticket"),
+    Explained("set/taking.rs", "same.len() > 1", "> with >=", "the next line overwrites what it marks"),
+    Explained("table/record.rs", "from < slots.len()", "< with <=", "`sift` finds nothing past the end"),
+    Explained("lock_api/condvar.rs", ".addr() + 2", r"\+ with", "its key is still apart from every other"),
+    Explained("waiter/condition.rs", ".addr() + 1", r"\+ with", "its key is still apart from every gate's"),
+    Explained("gate/enter.rs", "may_wait() => {}", "true in Gate::enter_async", "every caller may wait"),
+    Explained("table/wanted.rs", "unreachable!(", "", "nothing calls it"),
+    Explained("waiter/alarm.rs", 'debug_struct("Alarm")', "", "a lint asks for it, and no user can name the type"),
+    Explained("owner.rs", "sys::LOCALS_LAST ||", "true|&&|!=", "it differs only where thread-locals are emulated"),
+    Explained("biased/mod.rs", "while patience.may_wait() &&", r"&& with \|\|", SHORT_CUT),
+    Explained("biased/table.rs", "if first.is_vacant()", "with false", SHORT_CUT),
+    Explained("gate/enter.rs", "", "enter_if_idle .* with None", SHORT_CUT),
+    Explained("gate/enter.rs", "Stage::Counted if has_toe()", "with true", SHORT_CUT),
+    Explained("gate/raw.rs", "", "enter_idle .* with false", SHORT_CUT),
+    Explained("gate/unguarded.rs", "", "delete match arm Wait::Forever in (exclusive|toe)", SHORT_CUT),
+    Explained("set/taking.rs", "", "delete match arm Patience::Forever", SHORT_CUT),
+    Explained("sys/lock.rs", "", "try_lock .* with false|== with != in .*lock_contended", SHORT_CUT),
+    Explained("table/lease.rs", "if ticked == Some(key)", "with false", SHORT_CUT),
+    Explained("table/record.rs", "", "try_close .* with false", SHORT_CUT),
+    Explained("table/slot.rs", "", "prefetch", SHORT_CUT),
+    Explained("table/taking.rs", "WouldBlock if patience.has_run_out()", "with false", SHORT_CUT),
+    Explained("waiter/mod.rs", "_ if patience.has_run_out()", "with false", SHORT_CUT),
+    Explained("biased/bias.rs", "state & (ON | DRAINING) != 0", r"& with", FILTER),
+    Explained("table/key.rs", "", "summary .* with 1", FILTER),
+    Explained("table/record.rs", "let may_hit", r"& with \|", FILTER),
+    Explained("table/wanted.rs", "words[word] & bit", r"& with \|", FILTER),
+    Explained("table/wanted.rs", "", r"place_in .* with \(., 1\)", FILTER),
+    Explained("table/wanted.rs", "(hash >> 46)", r":12: replace >> with <<", FILTER),
+    Explained("table/wanted.rs", "self.0 ^ (self.0 >> 32)", r"replace (\^|>>) with", FILTER),
+    Explained("queue/roster.rs", "", "bit_of .* with 1", FILTER),
+    Explained("biased/slot.rs", "", "forget_watchers", IN_VAIN),
+    Explained("gate/raw.rs", "", "has_sleepers .* with true", IN_VAIN),
+    Explained("queue/mod.rs", "", "has_passing_tick .* with true", IN_VAIN),
+    Explained("set/taking.rs", "WouldBlock && patience.may_wait() =>", r"with (true|\|\|)", IN_VAIN),
+    Explained("table/leasing.rs", "WouldBlock => denied", "with true", IN_VAIN),
+    Explained("table/passing.rs", "Refused::WouldBlock => {", "with true", IN_VAIN),
+    Explained("table/record.rs", "fetch_or(0, Release) & WATCHED", r"& with \|", IN_VAIN),
+    Explained("table/taking.rs", "Refused::Retired && is_live()", r"with (true|\|\|)", IN_VAIN),
+    Explained("table/watch.rs", "before & HAS_SLEEPER", r"& with \|", IN_VAIN),
+    Explained("table/watch.rs", "", "is_watched .* with true|Drop for Watch", IN_VAIN),
+    Explained("waiter/alarm.rs", "!is_taken && bell.strong_count() > 0", r"with (\|\||>=)", IN_VAIN),
+    Explained("waiter/mod.rs", "if *stage == Stage::Claiming", "with true", IN_VAIN),
+    Explained("word.rs", "field_is(PARKED | DEPTH | TICKS,", r":38: replace \| with &", IN_VAIN),
+    Explained("biased/bias.rs", "", "draw_batch .* with 1", TUNING),
+    Explained("gate/enter.rs", "word.is_free() && word.has(PARKED)", r":20: replace &&|\| with &", TUNING),
+    Explained("lock_api/condvar.rs", "", "skips_spinning", TUNING),
+    Explained("owner.rs", "if group != start", "", TUNING),
+    Explained("owner.rs", "!AT_EXIT.arm()", r"&& with \|\|", TUNING),
+    Explained("queue/line.rs", "", "replace grace", TUNING),
+    Explained("queue/line.rs", "let due = ", r":37: replace \+ with -|:61: replace \+ with \*", TUNING),
+    Explained("table/ring.rs", "", r"(\* with \+|> with >=) in State<T>::open|/ with % in Ring<T>::grow", TUNING),
+    Explained("waiter/alarm.rs", "self.0.len() == self.0.capacity()", "== with !=", TUNING),
+    Explained("waiter/mod.rs", "", "skips_spinning|delete match arm Stage::Arriving", TUNING),
+    Explained("waiter/mod.rs", "if has_waited &&", "delete !", TUNING),
+    Explained("waiter/visit.rs", "this.has_reserved = ", r"&& with \|\|", TUNING),
+    Explained("queue/line.rs", "", r"assert_invariants with|(\+ with \*|<= with >) in Line::assert_invariants", A_CHECK),
+    Explained("table/books.rs", "books.fresh == u32::MAX", "with false", OUT_OF_REACH),
+    Explained("table/lease.rs", "MAX_LEN - kept", r"> with (==|>=)|:33: replace - with \+|:41: replace -", OUT_OF_REACH),
+    Explained("waiter/mod.rs", "loop {", "replace block", "it is compiled only without `std`, as no mutant is"),
 ]

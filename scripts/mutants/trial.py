@@ -15,9 +15,6 @@ from .checks import Check, failure_of, survey
 from .mutant import Files, Mutant
 from .programs import Build, Programs
 
-NOT_COMPILING = "do not compile"
-SURVIVING = "survive"
-
 
 @dataclass(frozen=True)
 class Judge:
@@ -34,13 +31,15 @@ class Judge:
     path: str = "src/"
     # It starts no further check of a mutant after this many seconds, and leaves that one to the next judge.
     patience: float = math.inf
+    # Whether it builds the library as users do. What another build cannot compile may still be a mutant.
+    is_as_shipped: bool = False
 
 
 @dataclass
 class Trial:
     judge: Judge
     files: Files
-    # What became of each mutant so far, as words for the summary.
+    # What became of each mutant that is settled, as words for the summary.
     verdicts: dict[Mutant, str]
     # By file. A check that has caught one mutant is the likeliest to catch the next.
     catchers: dict[str, list[Check]] = field(default_factory=lambda: defaultdict(list))
@@ -52,12 +51,18 @@ class Trial:
         programs, compiled = self.judge.build.with_all(self.files, together)
         checks = survey(programs, self.judge.arguments)
 
+        def near(mutant: Mutant) -> list[Check]:
+            numbers = {number for number, other in compiled.items() if other.file == mutant.file} or compiled.keys()
+            return [each for each in checks if each.reached & numbers]
+
         def try_planted(number: int) -> None:
+            mutant = together[number]
             if number not in compiled:
-                self.verdicts.setdefault(together[number], NOT_COMPILING)
-            else:
-                reaching = (each for each in checks if number in each.reached)
-                self.try_against(compiled[number], reaching, programs, number)
+                return self.does_not_compile(mutant)
+            self.try_against(mutant, (each for each in checks if number in each.reached), programs, number)
+            if self.judge.long_arguments is not None and mutant not in self.verdicts:
+                # A longer run may reach more than the survey's did.
+                self.try_against(mutant, (each for each in near(mutant) if number not in each.reached), programs, number)
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(try_planted, (number for number, mutant in together.items() if mutant in accused)))
@@ -65,11 +70,14 @@ class Trial:
         for mutant in accused:
             if self.judge.lone_build and not mutant.insertions:
                 built = self.judge.lone_build.of(mutant.applied(self.files))
-                near = {number for number, other in compiled.items() if other.file == mutant.file} or compiled.keys()
                 if built.errors:
-                    self.verdicts.setdefault(mutant, NOT_COMPILING)
+                    self.does_not_compile(mutant)
                 else:
-                    self.try_against(mutant, (each for each in checks if each.reached & near), built.programs, None)
+                    self.try_against(mutant, near(mutant), built.programs, None)
+
+    def does_not_compile(self, mutant: Mutant) -> None:
+        if self.judge.is_as_shipped:
+            self.verdicts[mutant] = "do not compile"
 
     def try_against(self, mutant: Mutant, checks: Iterable[Check], programs: Programs, number: int | None) -> None:
         judge, catchers = self.judge, self.catchers[mutant.file]
@@ -87,8 +95,7 @@ class Trial:
                 catchers.append(check)
                 return
             passed += 1
-        print(f"{mutant.title}\n    passes {passed} of the {len(ordered)} of {judge.name} that reach it", flush=True)
-        self.verdicts[mutant] = SURVIVING
+        print(f"{mutant.title}\n    passes {passed} of {len(ordered)} checks in {judge.name}", flush=True)
 
 
 def in_turns(checks: Iterable[Check]) -> list[Check]:

@@ -216,3 +216,21 @@ fn a_set_of_shared_gates_splits_into_owned_guards() {
         assert_idle(&other);
     });
 }
+
+#[test]
+fn a_guard_shows_its_kind_and_its_gate() {
+    let gate = Arc::new(Gate::new());
+    let check = |kind: &str, guard: &dyn Debug| {
+        assert_eq!(format!("{guard:?}"), format!("{kind}({gate:?})"));
+    };
+    check("OwnedTick", &gate.tick_owned());
+    check("OwnedExclusive", &gate.exclusive_owned());
+    check("OwnedScheduled", &gate.schedule_toe_owned().unwrap());
+
+    let set = Set::ticks([Arc::clone(&gate)]);
+    let entries = format!("Set {{ entries: [({gate:?}, Tick)] }}");
+    assert_eq!(format!("{set:?}"), entries);
+    let guard = set.acquire().unwrap();
+    let held = format!("SetGuard [Tick(OwnedTick({gate:?}))]");
+    assert_eq!(format!("{guard:?}"), held);
+}

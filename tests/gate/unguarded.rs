@@ -151,3 +151,18 @@ fn releases_end_forgotten_guards_and_wake_their_waiters() {
         }
     });
 }
+
+#[test]
+fn each_error_has_a_message_of_its_own() {
+    let words = [
+        (Error::WouldBlock, "waiting"),
+        (Error::TimedOut, "deadline"),
+        (Error::Limit, "limit"),
+        (Error::Deadlock, "own toe"),
+        (Error::NotHeld, "no hold"),
+        (Error::NotOwner, "another thread"),
+    ];
+    for (error, word) in words {
+        assert!(error.to_string().contains(word), "{error}");
+    }
+}

@@ -4,6 +4,8 @@ use crate::common::{HANG, on_another_thread, panic_message, wait_until, watched}
 use crate::counting::ALLOCATIONS;
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
+use ticktacktoe::lock_api::lock_api::RawCondvar as _;
+use ticktacktoe::lock_api::{RawCondvar, RawGuard};
 use ticktacktoe::{Condvar, Mutex, MutexGuard};
 
 /// A timeout that is meant to expire.
@@ -248,4 +250,10 @@ fn a_pool_with_impatient_clients_loses_no_connection_and_no_wake_up() {
         let idle = idle.into_inner();
         assert_eq!((idle.len(), idle.iter().sum()), (2, served));
     });
+}
+
+#[test]
+fn the_raw_parts_show_their_names() {
+    assert_eq!(format!("{:?}", RawCondvar::INIT), "RawCondvar { .. }");
+    assert_eq!(format!("{:?}", RawGuard::default()), "RawGuard { .. }");
 }

@@ -1,6 +1,6 @@
 //! Which calls allocate.
 
-use crate::counting::ALLOCATIONS;
+use crate::counting::{ALLOCATIONS, FREES};
 use crate::support::*;
 use crate::table_of;
 use std::collections::VecDeque;
@@ -67,4 +67,16 @@ fn slots_are_used_again() {
         keys.iter().for_each(|&key| table.retire(key).unwrap());
         assert_eq!(table.reap().len(), 100);
     }
+}
+
+#[test]
+fn a_dropped_table_frees_all_that_it_allocated() {
+    let life = || {
+        let (table, keys) = table_of::<3000>();
+        drop(Vec::from_iter((0..100).map(|_| table.lease(&keys))));
+    };
+    // The thread's own state stays.
+    life();
+    let frees = FREES.get();
+    assert_eq!(allocations_in(life), FREES.get() - frees);
 }

@@ -159,3 +159,15 @@ fn a_full_table_gives_the_place_back_until_a_buffer_is_reaped() {
     assert!(table.try_insert(2).is_ok());
     assert_eq!(Table::with_limit(0).try_insert(0), Err(0));
 }
+
+#[test]
+fn a_table_shows_its_length_and_a_key_its_slot_and_tenant() {
+    let (table, [_, key]) = table_of();
+    assert_eq!(format!("{table:?}"), "Table { len: 2, .. }");
+    assert_eq!(format!("{:?}", table.watch()), "Watch { .. }");
+    assert!(!table.is_empty() && !table.lease(&[key]).unwrap().is_empty());
+    table.retire(key).unwrap();
+    assert_eq!(table.reap(), [(key, 1)]);
+    let next = table.insert(1);
+    assert_eq!(format!("{key:?} {next:?}"), "Key(1v1) Key(1v2)");
+}

@@ -169,3 +169,15 @@ fn a_thread_can_lease_as_it_exits() {
     }
     assert_all_idle(&table, &keys);
 }
+
+#[test]
+fn a_refusal_names_the_busy_key_at_each_position() {
+    let (table, keys) = table_of::<11>();
+    for (index, &key) in keys.iter().enumerate() {
+        let _moving = table.relocate(&[key]).unwrap();
+        assert_eq!(
+            refusal(table.try_lease(&keys)),
+            (index, Refused::WouldBlock)
+        );
+    }
+}

@@ -144,3 +144,27 @@ fn a_place_may_call_its_table_as_it_is_dropped() {
         assert!(table.is_empty());
     });
 }
+
+#[test]
+fn a_retirement_leaves_the_other_waiters_to_hear_of_theirs() {
+    let (table, [held, first, second]) = table_of();
+    let _moving = table.relocate(&[held]).unwrap();
+    let requests = [[held, first], [held, second]];
+    let waiters = (requests.each_ref()).map(|keys| Task::queued(table.lease_async(keys)));
+    for (waiter, key) in waiters.into_iter().zip([first, second]) {
+        assert!(!waiter.is_woken());
+        table.retire(key).unwrap();
+        assert_eq!(refusal(waiter.finish()), (1, Refused::Retired));
+    }
+}
+
+#[test]
+fn a_move_is_refused_a_key_that_was_retired_just_before_its_wait_ended() {
+    let (table, keys @ [retired, leased]) = table_of();
+    let lease = table.lease(&[leased]).unwrap();
+    let mover = Task::queued(table.relocate_async(&keys));
+    table.retire(retired).unwrap();
+    drop(lease);
+    assert_eq!(refusal(mover.finish()), (0, Refused::Retired));
+    assert_eq!(table.reap(), [(retired, 0)]);
+}

@@ -3,7 +3,7 @@
 use crate::support::*;
 use crate::{assert_all_idle, refusal, table_of};
 use ticktacktoe::Mode::{Tick, Toe};
-use ticktacktoe::{Refused, Relocation};
+use ticktacktoe::{Refused, Relocation, Table};
 
 #[test]
 fn a_relocation_keeps_out_everybody_but_peek() {
@@ -101,4 +101,27 @@ fn a_relocation_passes_through_a_pointer() {
     // SAFETY: it came from `into_raw`, and is taken back once.
     unsafe { Relocation::<usize>::from_raw(raw) }.commit(0, 9);
     assert_eq!(*table.try_lease(&keys).unwrap().place(0), 9);
+}
+
+/// Keys that are 64 apart have the same bit in a lease's summary.
+#[test]
+fn a_downgrade_holds_every_pair_of_keys() {
+    let (table, keys) = table_of::<130>();
+    for &other in &keys[1..] {
+        let pair = [keys[0], other];
+        let _lease = table.relocate(&pair).unwrap().downgrade();
+        assert_eq!(table.busy(&pair), [true, true]);
+    }
+}
+
+/// There are so many that a scan's filter lets some of the leased keys through.
+#[test]
+fn a_mixed_acquisition_passes_the_leases_of_thousands_of_its_ticks() {
+    let table = Table::new();
+    let keys = Vec::from_iter((0..60_000).map(|place| table.insert(place)));
+    let (shared, moved) = keys.split_at(keys.len() / 2);
+    let _lease = table.lease(shared).unwrap();
+    let ticks = shared.iter().map(|&key| (key, Tick));
+    let requests = Vec::from_iter(ticks.chain(moved.iter().map(|&key| (key, Toe))));
+    assert_eq!(table.try_acquire(&requests).unwrap().len(), keys.len());
 }

@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use crate::{assert_all_idle, refusal, table_of};
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -198,4 +199,21 @@ fn tasks_on_one_worker_take_keys_in_any_order() {
         let total: usize = table.lease(&keys).unwrap().places().sum();
         assert_eq!(total, 6 + 8 * 50);
     });
+}
+
+#[test]
+fn a_panic_in_each_drop_of_a_waker_does_not_reach_the_task_that_is_cancelled() {
+    let (table, keys @ [_]) = table_of();
+    let is_armed = leak(AtomicBool::new(true));
+    let waker = hooked_waker(move |used| {
+        if used == Use::Drop && is_armed.load(Relaxed) {
+            resume_unwind(Box::new("in a waker"));
+        }
+    });
+    let moving = table.relocate(&keys).unwrap();
+    let mut launch = Task::queued(table.lease_async(&keys));
+    assert!(launch.poll_with(&waker).is_none());
+    drop((launch, moving));
+    is_armed.store(false, Relaxed);
+    assert_all_idle(&table, &keys);
 }
