@@ -42,7 +42,7 @@ SHORT_CUT = "it only leaves out a short cut, and the long way gives the same res
 FILTER = "a filter lets more through, and an exact test follows"
 IN_VAIN = "it only does work in vain, such as a look for sleepers or an attempt that is refused again"
 TUNING = "it only changes how long or how often something happens, and any amount is correct"
-A_CHECK = "it only weakens an assertion"
+A_CHECK = "it only weakens an assertion, or what the models know of a state"
 OUT_OF_REACH = "it needs 2**32 keys or slots"
 
 # The operands of `|` are flags or fields, which share no bit.
@@ -85,6 +85,7 @@ LOGIC = [
     Explained("table/wanted.rs", "", r"place_in .* with \(., 1\)", FILTER),
     Explained("table/wanted.rs", "(hash >> 46)", r":12: replace >> with <<", FILTER),
     Explained("table/wanted.rs", "self.0 ^ (self.0 >> 32)", r"replace (\^|>>) with", FILTER),
+    Explained("queue/roster.rs", "old.threads & bit_of(thread)", r"& with \|", FILTER),
     Explained("queue/roster.rs", "", "bit_of .* with 1", FILTER),
     Explained("biased/slot.rs", "", "forget_watchers", IN_VAIN),
     Explained("gate/raw.rs", "", "has_sleepers .* with true", IN_VAIN),
@@ -112,6 +113,8 @@ LOGIC = [
     Explained("waiter/mod.rs", "if has_waited &&", "delete !", TUNING),
     Explained("waiter/visit.rs", "this.has_reserved = ", r"&& with \|\|", TUNING),
     Explained("queue/line.rs", "", r"assert_invariants with|(\+ with \*|<= with >) in Line::assert_invariants", A_CHECK),
+    Explained("queue/roster.rs", "", "is_empty .* with true", A_CHECK),
+    Explained("waiter/alarm.rs", "", "Hash for State", A_CHECK),
     Explained("table/books.rs", "books.fresh == u32::MAX", "with false", OUT_OF_REACH),
     Explained("table/lease.rs", "MAX_LEN - kept", r"> with (==|>=)|:33: replace - with \+|:41: replace -", OUT_OF_REACH),
     Explained("waiter/mod.rs", "loop {", "replace block", "it is compiled only without `std`, as no mutant is"),

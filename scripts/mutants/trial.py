@@ -2,10 +2,9 @@
 
 import math
 import os
-import re
 import sys
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -81,7 +80,7 @@ class Trial:
 
     def try_against(self, mutant: Mutant, checks: Iterable[Check], programs: Programs, number: int | None) -> None:
         judge, catchers = self.judge, self.catchers[mutant.file]
-        ordered = sorted(in_turns(checks), key=lambda check: (check not in catchers, round(check.seconds)))
+        ordered = sorted(checks, key=lambda check: (check not in catchers, check.seconds))
         is_long = judge.long_arguments is not None
         arguments = judge.arguments if judge.long_arguments is None else judge.long_arguments
         started, passed = time.monotonic(), 0
@@ -96,15 +95,3 @@ class Trial:
                 return
             passed += 1
         print(f"{mutant.title}\n    passes {passed} of {len(ordered)} checks in {judge.name}", flush=True)
-
-
-def in_turns(checks: Iterable[Check]) -> list[Check]:
-    """The first of each suite, then the second of each, and so on. Those of one suite find the same faults."""
-    counts = Counter[str]()
-
-    def turn(check: Check) -> int:
-        suite = re.split("/|::", check.name)[0]
-        counts[suite] += 1
-        return counts[suite]
-
-    return sorted(checks, key=turn)

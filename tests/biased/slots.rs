@@ -1,7 +1,7 @@
 //! Slots and rows over the lives of guards, threads and gates.
 
 use crate::*;
-use std::sync::Barrier;
+use std::sync::{Barrier, mpsc};
 use std::{mem, thread};
 
 #[test]
@@ -163,5 +163,35 @@ fn a_thread_keeps_its_row_when_a_fiber_is_deleted() {
             DeleteFiber(fiber);
         }
         slot_tick(&GATE).tack();
+    });
+}
+
+/// Two threads with one row could not both fill it.
+#[test]
+fn each_thread_has_a_row_to_itself_as_others_come_and_go() {
+    in_own_process(|| {
+        let gate = leak(biased_gate());
+        let fill_a_row = || {
+            let ((report, reported), (leave, left)) = (mpsc::channel(), mpsc::channel::<()>());
+            let hold = move || {
+                let ticks = [(); SLOTS_PER_ROW].map(|()| gate.tick());
+                report.send(ticks.iter().all(is_in_slot)).unwrap();
+                left.recv().unwrap_err();
+            };
+            let holder = thread::Builder::new().stack_size(128 << 10).spawn(hold);
+            assert!(reported.recv().unwrap(), "a tick went to the word");
+            move || {
+                drop(leave);
+                holder.unwrap().join().unwrap();
+            }
+        };
+        let mut holders = Vec::from_iter((0..ROWS).map(|_| fill_a_row()));
+        for index in [300, 70, 69, 5] {
+            holders.remove(index)();
+        }
+        holders.extend((0..4).map(|_| fill_a_row()));
+        assert_eq!(gate.ticks(), ROWS * SLOTS_PER_ROW);
+        holders.into_iter().for_each(|leave| leave());
+        assert_free(gate);
     });
 }

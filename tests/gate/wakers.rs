@@ -5,6 +5,7 @@ use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
+use ticktacktoe::{Gate, Scheduled, Tick};
 
 /// A waker that panics at its next use of the kind `fatal`, once the flag is set.
 fn waker_that_panics_in(fatal: Use) -> (Waker, &'static AtomicBool) {
@@ -187,5 +188,51 @@ fn an_old_wakers_drop_may_release_the_gate() {
         drop(owns_the_holder);
         assert!(task.poll().is_none());
         task.finish();
+    });
+}
+
+/// The release knows only the word that it left, and by that word the task may always go on.
+#[test]
+fn a_release_does_not_keep_waking_a_task_that_goes_back_to_sleep() {
+    struct Retried {
+        task: Task<'static, Tick<'static>>,
+        wakes: usize,
+        schedule: Option<Scheduled<'static>>,
+    }
+
+    /// Runs the task on the spot, behind a schedule that keeps it out.
+    fn retry(gate: &'static Gate, shared: &'static Mutex<Retried>) -> Waker {
+        waker_that(move || {
+            let mut retried = shared.lock().unwrap();
+            retried.wakes += 1;
+            retried.schedule = retried.schedule.take().or_else(|| gate.schedule_toe());
+            if retried.wakes < 100 {
+                assert!(retried.task.poll_with(&retry(gate, shared)).is_none());
+            }
+        })
+    }
+
+    with_gate(|gate| {
+        let holder = gate.exclusive();
+        let [mut task, mut other] = [(); 2].map(|()| Task::queued(gate.tick_async()));
+        drop(holder);
+        // Both are woken in vain, so that neither has to wait for the other.
+        let first_schedule = gate.schedule_toe();
+        assert!(other.poll().is_none() && task.poll().is_none());
+        let (wakes, schedule) = (0, None);
+        let shared = leak(Mutex::new(Retried {
+            task,
+            wakes,
+            schedule,
+        }));
+        let waker = retry(gate, shared);
+        assert!(shared.lock().unwrap().task.poll_with(&waker).is_none());
+        drop(first_schedule);
+
+        let mut retried = shared.lock().unwrap();
+        assert_eq!(retried.wakes, 2, "one for each sleeper");
+        assert!(retried.task.poll().is_none());
+        retried.schedule = None;
+        assert!(retried.task.poll().is_some() && other.poll().is_some());
     });
 }
