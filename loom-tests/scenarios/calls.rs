@@ -1,12 +1,12 @@
 //! What single calls promise, and the marks that a spinning thread leaves in the word.
 
-use super::buffer::{Buffer, if_entered, under};
+use super::buffer::{Buffer, if_entered, under, word_of};
 use super::task::Task;
 use crate::gate::{Exclusive, Gate};
 use crate::model::{self, note};
 use crate::queue::Queue;
 use crate::runner::{Scenario, Suite};
-use crate::sys::{self, LONG, SHORT};
+use crate::sys::{self, LONG, Ordering::Relaxed, SHORT};
 use crate::word::{CLAIMED, PARKED, QUEUED};
 use std::pin::pin;
 use std::time::Duration;
@@ -88,6 +88,9 @@ fn show() {
     shows(&gate.tick(), "state: Tick, ticks: 1, depth: 0, owner: None");
     shows(&(gate.toe(), gate.toe()), "depth: 2, owner: Some(1)");
     shows(&gate.schedule_toe(), "scheduled: true, toe_waiting: false");
+    word_of(&gate).fetch_add(CLAIMED, Relaxed);
+    shows(&gate, "toe_waiting: true, queued: false");
+    word_of(&gate).fetch_sub(CLAIMED, Relaxed);
     let (held, mut waiter) = (gate.exclusive(), pin!(gate.exclusive_async()));
     assert!(Task::new().poll(waiter.as_mut()).is_pending());
     shows(&held, "toe_waiting: true, queued: true, parked: true");

@@ -16,7 +16,8 @@ class Explained:
 
     def covers(self, mutant: Mutant) -> bool:
         line = re.escape(self.line) if isinstance(self.line, str) else self.line
-        return mutant.file.endswith(self.file) and bool(re.search(line, mutant.line) and re.search(self.title, mutant.title))
+        is_there = mutant.file.endswith(self.file) and re.search(line, mutant.line)
+        return bool(is_there and re.search(self.title, mutant.title))
 
 
 IN_PROGRAM_ORDER = "it orders two read-modify-writes of the keepers' count, and loom never reorders those"
@@ -62,14 +63,13 @@ LOGIC = [
     Explained("lock_api/condvar.rs", ".addr() + 2", r"\+ with", "its key is still apart from every other"),
     Explained("waiter/condition.rs", ".addr() + 1", r"\+ with", "its key is still apart from every gate's"),
     Explained("gate/enter.rs", "may_wait() => {}", "true in Gate::enter_async", "every caller may wait"),
+    Explained("table/scan.rs", "next.tenancy == hit.tenancy", "", "any further hit is an attempt that will be refused"),
     Explained("table/wanted.rs", "unreachable!(", "", "nothing calls it"),
     Explained("waiter/alarm.rs", 'debug_struct("Alarm")', "", "a lint asks for it, and no user can name the type"),
     Explained("owner.rs", "sys::LOCALS_LAST ||", "true|&&|!=", "it differs only where thread-locals are emulated"),
     Explained("biased/mod.rs", "while patience.may_wait() &&", r"&& with \|\|", SHORT_CUT),
     Explained("biased/table.rs", "if first.is_vacant()", "with false", SHORT_CUT),
-    Explained("gate/enter.rs", "", "enter_if_idle .* with None", SHORT_CUT),
     Explained("gate/enter.rs", "Stage::Counted if has_toe()", "with true", SHORT_CUT),
-    Explained("gate/raw.rs", "", "enter_idle .* with false", SHORT_CUT),
     Explained("gate/unguarded.rs", "", "delete match arm Wait::Forever in (exclusive|toe)", SHORT_CUT),
     Explained("set/taking.rs", "", "delete match arm Patience::Forever", SHORT_CUT),
     Explained("sys/lock.rs", "", "try_lock .* with false|== with != in .*lock_contended", SHORT_CUT),
@@ -88,7 +88,6 @@ LOGIC = [
     Explained("queue/roster.rs", "old.threads & bit_of(thread)", r"& with \|", FILTER),
     Explained("queue/roster.rs", "", "bit_of .* with 1", FILTER),
     Explained("biased/slot.rs", "", "forget_watchers", IN_VAIN),
-    Explained("gate/raw.rs", "", "has_sleepers .* with true", IN_VAIN),
     Explained("queue/mod.rs", "", "has_passing_tick .* with true", IN_VAIN),
     Explained("set/taking.rs", "WouldBlock && patience.may_wait() =>", r"with (true|\|\|)", IN_VAIN),
     Explained("table/leasing.rs", "WouldBlock => denied", "with true", IN_VAIN),
@@ -99,12 +98,10 @@ LOGIC = [
     Explained("table/watch.rs", "", "is_watched .* with true|Drop for Watch", IN_VAIN),
     Explained("waiter/alarm.rs", "!is_taken && bell.strong_count() > 0", r"with (\|\||>=)", IN_VAIN),
     Explained("waiter/mod.rs", "if *stage == Stage::Claiming", "with true", IN_VAIN),
-    Explained("word.rs", "field_is(PARKED | DEPTH | TICKS,", r":38: replace \| with &", IN_VAIN),
     Explained("biased/bias.rs", "", "draw_batch .* with 1", TUNING),
-    Explained("gate/enter.rs", "word.is_free() && word.has(PARKED)", r":20: replace &&|\| with &", TUNING),
+    Explained("gate/enter.rs", "word.is_free() && word.has(PARKED)", r"\| with &", TUNING),
     Explained("lock_api/condvar.rs", "", "skips_spinning", TUNING),
     Explained("owner.rs", "if group != start", "", TUNING),
-    Explained("owner.rs", "!AT_EXIT.arm()", r"&& with \|\|", TUNING),
     Explained("queue/line.rs", "", "replace grace", TUNING),
     Explained("queue/line.rs", "let due = ", r":37: replace \+ with -|:61: replace \+ with \*", TUNING),
     Explained("table/ring.rs", "", r"(\* with \+|> with >=) in State<T>::open|/ with % in Ring<T>::grow", TUNING),
@@ -112,10 +109,12 @@ LOGIC = [
     Explained("waiter/mod.rs", "", "skips_spinning|delete match arm Stage::Arriving", TUNING),
     Explained("waiter/mod.rs", "if has_waited &&", "delete !", TUNING),
     Explained("waiter/visit.rs", "this.has_reserved = ", r"&& with \|\|", TUNING),
-    Explained("queue/line.rs", "", r"assert_invariants with|(\+ with \*|<= with >) in Line::assert_invariants", A_CHECK),
+    Explained(
+        "queue/line.rs", "", r"assert_invariants with|(\+ with \*|<= with >) in Line::assert_invariants", A_CHECK
+    ),
     Explained("queue/roster.rs", "", "is_empty .* with true", A_CHECK),
     Explained("waiter/alarm.rs", "", "Hash for State", A_CHECK),
     Explained("table/books.rs", "books.fresh == u32::MAX", "with false", OUT_OF_REACH),
-    Explained("table/lease.rs", "MAX_LEN - kept", r"> with (==|>=)|:33: replace - with \+|:41: replace -", OUT_OF_REACH),
+    Explained("table/lease.rs", "MAX_LEN - kept", r"> with (==|>=)|- with \+|:41: replace - with /", OUT_OF_REACH),
     Explained("waiter/mod.rs", "loop {", "replace block", "it is compiled only without `std`, as no mutant is"),
 ]

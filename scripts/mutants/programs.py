@@ -45,7 +45,8 @@ class Build:
         errors = [(each["rendered"], list(places_of(each))) for each in reports if each["level"] == "error"]
         if ran.returncode != 0 and not errors:
             sys.exit(ran.stderr[-2000:])
-        return Built({each["target"]["name"]: each["executable"] for each in messages if each.get("executable")}, errors)
+        programs = {each["target"]["name"]: each["executable"] for each in messages if each.get("executable")}
+        return Built(programs, errors)
 
     def with_all(self, files: Files, mutants: dict[int, Mutant]) -> tuple[Programs, dict[int, Mutant]]:
         """Plants the numbered mutants together. Gives the programs, and the mutants that compile."""

@@ -61,7 +61,8 @@ class Trial:
             self.try_against(mutant, (each for each in checks if number in each.reached), programs, number)
             if self.judge.long_arguments is not None and mutant not in self.verdicts:
                 # A longer run may reach more than the survey's did.
-                self.try_against(mutant, (each for each in near(mutant) if number not in each.reached), programs, number)
+                others = (each for each in near(mutant) if number not in each.reached)
+                self.try_against(mutant, others, programs, number)
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(try_planted, (number for number, mutant in together.items() if mutant in accused)))

@@ -145,7 +145,7 @@ fn reuse_after_a_tack_elsewhere() {
 
 /// The lease outlives the scope, so a toe that has seen a refused key needs the wake-up of `shrink`.
 fn refused_extension() {
-    let arena = Arena::warm(1);
+    let arena = Arena::cold();
     let mut lease = arena.leased(&[arena.b]);
     model::scope(|scope| {
         scope.spawn_with_id(|| {
