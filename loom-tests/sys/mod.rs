@@ -64,6 +64,11 @@ pub(crate) fn rank(word: &AtomicU64) -> usize {
 /// To the protocol, a yield is one more round of spinning.
 pub(crate) const YIELDS: u32 = 0;
 
+/// A failure ends the process.
+pub(crate) fn has_freed_stacks() -> bool {
+    false
+}
+
 pub(crate) fn may_spin() -> bool {
     model::disturb(Disturbance::Spin)
 }

@@ -38,6 +38,14 @@ impl Hash for Contents {
     }
 }
 
+impl Contents {
+    /// Empties it, and reads no node. Gives this thread's tasks, as [`Roster::begin_era`] does.
+    fn forget_nodes(&mut self) -> impl Iterator<Item = (NodeRef, usize)> + use<> {
+        self.root = None;
+        self.roster.begin_era()
+    }
+}
+
 impl Bucket {
     const fn new() -> Self {
         let (root, roster) = (None, Roster::new());
@@ -62,10 +70,7 @@ unsafe fn keep_own_tasks() {
         if unsafe { !lock.break_open() && lock.peek().root.is_none() } {
             continue;
         }
-        let mut contents = lock.lock();
-        contents.root = None;
-        let tasks = contents.roster.begin_era();
-        drop(contents);
+        let tasks = lock.lock().forget_nodes();
         for (node, address) in tasks {
             let mut locked = LockedLine::new(address);
             let was_woken = node.get(|it| matches!(it.stage, Stage::Woken | Stage::Recalled));
@@ -131,7 +136,10 @@ pub(super) struct LockedLine {
 
 impl LockedLine {
     pub(super) fn new(address: usize) -> Self {
-        let tree = Tree(sys::by_value(TABLE[spread(address, sys::BUCKETS)].0.lock()));
+        let mut tree = Tree(sys::by_value(TABLE[spread(address, sys::BUCKETS)].0.lock()));
+        if sys::has_freed_stacks() {
+            drop(tree.0.forget_nodes());
+        }
         let link = tree.find(address);
         let found = (tree.get(link)).and_then(|host| host.edit(|fields| fields.hosted.take()));
         let (line, children) = found.map(|h| (h.line, h.children)).unwrap_or_default();

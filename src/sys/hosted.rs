@@ -100,3 +100,9 @@ impl<T> UnsafeCell<T> {
         write(self.0.get())
     }
 }
+
+/// Whether nodes of the queue may have been freed in place. Only a model checker does that.
+#[inline(always)]
+pub(crate) fn has_freed_stacks() -> bool {
+    false
+}

@@ -90,6 +90,40 @@ fn a_failed_assertion_is_reported_while_others_wait() {
     });
 }
 
+/// The checker frees the other thread's stack, with its place in the queue, before `keep`'s value.
+fn fail_with_something_kept<T: Send + 'static>(keep: fn(&'static Gate) -> T) {
+    let kept = std::sync::Mutex::new(None);
+    finds(&["the kernel failed"], || {
+        check(move || {
+            let gate: &Gate = Box::leak(Box::default());
+            let value = keep(gate);
+            let ticks = gate.waiting_ticks();
+            thread::spawn(move || drop(block_on(gate.tick_async())));
+            while gate.waiting_ticks() == ticks {
+                thread::yield_now();
+            }
+            *kept.lock().unwrap() = Some(value);
+            panic!("the kernel failed");
+        });
+    });
+}
+
+#[test]
+fn a_guard_may_outlive_a_failed_execution() {
+    fail_with_something_kept(Gate::exclusive);
+}
+
+#[test]
+fn a_waiting_future_may_outlive_a_failed_execution() {
+    fail_with_something_kept(|gate| {
+        std::mem::forget(gate.exclusive());
+        let mut future = Box::pin(gate.tick_async());
+        let context = &mut Context::from_waker(Waker::noop());
+        assert!(future.as_mut().poll(context).is_pending());
+        future
+    });
+}
+
 #[test]
 fn a_gate_may_be_a_lazy_static() {
     lazy_static! {

@@ -182,8 +182,9 @@ impl<T: 'static> Deref for Global<T> {
 
     fn deref(&self) -> &T {
         let value = Execution::current().get_static(None, self, self.0);
-        // SAFETY: the value is kept until this OS thread begins another execution. No call of this
-        // execution runs after that, and a reference that outlives its call has a `StaticsInUse`.
+        // SAFETY: the value is kept until this OS thread begins another execution. Models do not
+        // nest, so no call of this execution runs after that. A reference that outlives its call has
+        // a `StaticsInUse`.
         unsafe { &*Rc::as_ptr(&value) }
     }
 }

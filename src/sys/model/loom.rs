@@ -27,6 +27,12 @@ pub(super) fn may_have_stopped() -> bool {
     std::thread::panicking()
 }
 
+/// After a failure loom frees its threads' stacks, and runs no destructor on them. Then it drops the model's
+/// closure and statics, which may own guards and futures. Each of its threads is a generator.
+pub(crate) fn has_freed_stacks() -> bool {
+    std::thread::panicking() && !generator::is_generator()
+}
+
 /// The numbers of the execution and of the thread. loom shows them only in a `ThreadId`'s hash.
 pub(super) fn whereabouts() -> (u64, usize) {
     struct Words(Vec<usize>);

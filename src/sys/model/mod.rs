@@ -34,7 +34,7 @@ mod lock;
 mod parker;
 
 pub(crate) use atomic::{AtomicPtr, AtomicU32, AtomicU64, fence, rank};
-pub(crate) use checker::{on_large_stack, slow_path};
+pub(crate) use checker::{has_freed_stacks, on_large_stack, slow_path};
 pub(crate) use common::{model_thread_local as thread_local, *};
 pub(crate) use core::sync::atomic::Ordering;
 pub(crate) use execution::{ExitHook, Global, LocalKey, StaticsInUse};

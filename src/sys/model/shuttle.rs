@@ -18,6 +18,11 @@ pub(super) fn may_have_stopped() -> bool {
     std::thread::panicking() && current::try_get_current_task().is_none()
 }
 
+/// After a failure shuttle may give up its threads' stacks, and run no destructor on them.
+pub(crate) fn has_freed_stacks() -> bool {
+    may_have_stopped()
+}
+
 /// A label on the first task. shuttle clears the labels after each execution.
 #[derive(Clone, Copy, Debug)]
 struct ExecutionId(u64);
