@@ -173,6 +173,8 @@ pub(super) fn slots() -> Suite {
         Scenario::new("a toe gives up and returns", a_toe_gives_up_and_returns)
             .bound(2)
             .reaches("refused"),
+        Scenario::new("a try does not wait for a slot", a_try_does_not_wait)
+            .reaches("1:slot 2:refused"),
         Scenario::new("a forgotten guard", a_forgotten_guard)
             .bound(2)
             .reaches("slot")
@@ -238,6 +240,22 @@ fn a_row_changes_hands() {
         scope.spawn(|| weights.tick());
     });
     assert_eq!(weights.gate.ticks(), 1, "the kept tick is lost");
+    drop(kept);
+    weights.check();
+}
+
+/// The tick may come after the try's first look at the slots, and outlives the try.
+fn a_try_does_not_wait() {
+    let weights = Biased::default();
+    let kept = Cell::new(None);
+    model::scope(|scope| {
+        scope.spawn(|| {
+            let tick = weights.gate.try_tick();
+            (tick.iter().filter(|tick| is_in_slot(tick))).for_each(|_| note("slot"));
+            kept.set(tick);
+        });
+        scope.spawn(|| if_entered(weights.gate.try_exclusive(), || weights.data.write()));
+    });
     drop(kept);
     weights.check();
 }

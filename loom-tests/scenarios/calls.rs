@@ -7,6 +7,7 @@ use crate::model::{self, note};
 use crate::queue::Queue;
 use crate::runner::{Scenario, Suite};
 use crate::sys::{self, LONG, Ordering::Relaxed, SHORT};
+use crate::waiter::condition::Topic;
 use crate::word::{CLAIMED, PARKED, QUEUED};
 use std::pin::pin;
 use std::time::Duration;
@@ -18,6 +19,7 @@ pub(super) fn suite() -> Suite {
         Scenario::new("toes on two gates end one by one", two_toes),
         Scenario::new("Debug shows the word", show),
         Scenario::new("an upgrade follows the other tacks", upgrade).reaches("1:entered"),
+        Scenario::new("a topic is apart from a gate at its address", topic),
         Scenario::new("a toe clears a stale flag", clear_parked),
         Scenario::new("a spinning toe holds back ticks", || claim(false)).reaches("2:claimed"),
         Scenario::new("but not ahead of a sleeper", || claim(true)).never("2:claimed"),
@@ -94,6 +96,15 @@ fn show() {
     let (held, mut waiter) = (gate.exclusive(), pin!(gate.exclusive_async()));
     assert!(Task::new().poll(waiter.as_mut()).is_pending());
     shows(&held, "toe_waiting: true, queued: true, parked: true");
+}
+
+/// A forgotten future's node may stay under the address at which an object with a topic is made later.
+fn topic() {
+    let (gate, task) = (Gate::new(), Task::new());
+    let (_held, mut waiter) = (gate.exclusive(), pin!(gate.exclusive_async()));
+    assert!(task.poll(waiter.as_mut()).is_pending());
+    Topic::of(word_of(&gate)).wake_all();
+    assert!(!task.is_woken());
 }
 
 fn upgrade() {

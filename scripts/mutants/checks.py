@@ -32,6 +32,10 @@ class Check:
     reached: frozenset[int]
 
     @property
+    def suite(self) -> str:
+        return re.split("/|::", self.name)[0]
+
+    @property
     def hang_seconds(self) -> float:
         return HANG_SECONDS + 10 * self.seconds
 

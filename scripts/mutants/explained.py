@@ -43,6 +43,7 @@ SHORT_CUT = "it only leaves out a short cut, and the long way gives the same res
 FILTER = "a filter lets more through, and an exact test follows"
 IN_VAIN = "it only does work in vain, such as a look for sleepers or an attempt that is refused again"
 TUNING = "it only changes how long or how often something happens, and any amount is correct"
+ONLY_WHEN_FULL = "it retries a refusal, which comes again at once unless a word has 4,194,304 ticks"
 A_CHECK = "it only weakens an assertion, or what the models know of a state"
 OUT_OF_REACH = "it needs 2**32 keys or slots"
 
@@ -60,25 +61,23 @@ LOGIC = [
     Explained("queue/line.rs", "ticket(tick) < ticket(toe)", "< with <=", "a tick and a toe never have one ticket"),
     Explained("set/taking.rs", "same.len() > 1", "> with >=", "the next line overwrites what it marks"),
     Explained("table/record.rs", "from < slots.len()", "< with <=", "`sift` finds nothing past the end"),
-    Explained("lock_api/condvar.rs", ".addr() + 2", r"\+ with", "its key is still apart from every other"),
-    Explained("waiter/condition.rs", ".addr() + 1", r"\+ with", "its key is still apart from every gate's"),
+    Explained("lock_api/condvar.rs", ".addr() + 2", r"\+ with", "only a gate at twice its address would share its key"),
+    Explained("waiter/condition.rs", ".addr() + 1", r"\+ with -", "its key is still odd"),
     Explained("gate/enter.rs", "may_wait() => {}", "true in Gate::enter_async", "every caller may wait"),
-    Explained("table/scan.rs", "next.tenancy == hit.tenancy", "", "any further hit is an attempt that will be refused"),
+    Explained("table/scan.rs", "next.tenancy == hit.tenancy", "", "all further hits are attempts that will be refused"),
     Explained("table/wanted.rs", "unreachable!(", "", "nothing calls it"),
     Explained("waiter/alarm.rs", 'debug_struct("Alarm")', "", "a lint asks for it, and no user can name the type"),
     Explained("owner.rs", "sys::LOCALS_LAST ||", "true|&&|!=", "it differs only where thread-locals are emulated"),
-    Explained("biased/mod.rs", "while patience.may_wait() &&", r"&& with \|\|", SHORT_CUT),
     Explained("biased/table.rs", "if first.is_vacant()", "with false", SHORT_CUT),
     Explained("gate/enter.rs", "Stage::Counted if has_toe()", "with true", SHORT_CUT),
     Explained("gate/unguarded.rs", "", "delete match arm Wait::Forever in (exclusive|toe)", SHORT_CUT),
     Explained("set/taking.rs", "", "delete match arm Patience::Forever", SHORT_CUT),
     Explained("sys/lock.rs", "", "try_lock .* with false|== with != in .*lock_contended", SHORT_CUT),
-    Explained("table/lease.rs", "if ticked == Some(key)", "with false", SHORT_CUT),
     Explained("table/record.rs", "", "try_close .* with false", SHORT_CUT),
     Explained("table/slot.rs", "", "prefetch", SHORT_CUT),
     Explained("table/taking.rs", "WouldBlock if patience.has_run_out()", "with false", SHORT_CUT),
     Explained("waiter/mod.rs", "_ if patience.has_run_out()", "with false", SHORT_CUT),
-    Explained("biased/bias.rs", "state & (ON | DRAINING) != 0", r"& with", FILTER),
+    Explained("biased/bias.rs", "state & (ON | DRAINING) != 0", r"& with . in Bias::slots", FILTER),
     Explained("table/key.rs", "", "summary .* with 1", FILTER),
     Explained("table/record.rs", "let may_hit", r"& with \|", FILTER),
     Explained("table/wanted.rs", "words[word] & bit", r"& with \|", FILTER),
@@ -87,13 +86,13 @@ LOGIC = [
     Explained("table/wanted.rs", "self.0 ^ (self.0 >> 32)", r"replace (\^|>>) with", FILTER),
     Explained("queue/roster.rs", "old.threads & bit_of(thread)", r"& with \|", FILTER),
     Explained("queue/roster.rs", "", "bit_of .* with 1", FILTER),
+    Explained("biased/bias.rs", "let has_bias", "& with", IN_VAIN),
     Explained("biased/slot.rs", "", "forget_watchers", IN_VAIN),
     Explained("queue/mod.rs", "", "has_passing_tick .* with true", IN_VAIN),
     Explained("set/taking.rs", "WouldBlock && patience.may_wait() =>", r"with (true|\|\|)", IN_VAIN),
-    Explained("table/leasing.rs", "WouldBlock => denied", "with true", IN_VAIN),
     Explained("table/passing.rs", "Refused::WouldBlock => {", "with true", IN_VAIN),
     Explained("table/record.rs", "fetch_or(0, Release) & WATCHED", r"& with \|", IN_VAIN),
-    Explained("table/taking.rs", "Refused::Retired && is_live()", r"with (true|\|\|)", IN_VAIN),
+    Explained("table/taking.rs", "Refused::Retired && is_live()", r"with (true|\|\|)", ONLY_WHEN_FULL),
     Explained("table/watch.rs", "before & HAS_SLEEPER", r"& with \|", IN_VAIN),
     Explained("table/watch.rs", "", "is_watched .* with true|Drop for Watch", IN_VAIN),
     Explained("waiter/alarm.rs", "!is_taken && bell.strong_count() > 0", r"with (\|\||>=)", IN_VAIN),

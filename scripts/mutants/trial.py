@@ -4,7 +4,7 @@ import math
 import os
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -81,7 +81,7 @@ class Trial:
 
     def try_against(self, mutant: Mutant, checks: Iterable[Check], programs: Programs, number: int | None) -> None:
         judge, catchers = self.judge, self.catchers[mutant.file]
-        ordered = sorted(checks, key=lambda check: (check not in catchers, check.seconds))
+        ordered = sorted(by_promise(list(checks)), key=lambda check: check not in catchers)
         is_long = judge.long_arguments is not None
         arguments = judge.arguments if judge.long_arguments is None else judge.long_arguments
         started, passed = time.monotonic(), 0
@@ -96,3 +96,9 @@ class Trial:
                 return
             passed += 1
         print(f"{mutant.title}\n    passes {passed} of {len(ordered)} checks in {judge.name}", flush=True)
+
+
+def by_promise(checks: list[Check]) -> list[Check]:
+    """Short ones first, and those of small suites. The many checks of a generated suite find the same faults."""
+    sizes = Counter(check.suite for check in checks)
+    return sorted(checks, key=lambda check: check.seconds * sizes[check.suite])

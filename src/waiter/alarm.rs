@@ -157,6 +157,8 @@ impl<Interest> Alarms<Interest> {
     /// Runs wakers, so no lock may be held.
     pub(crate) fn ring_all(self) {
         for bell in self.0.iter().filter_map(|(bell, _)| bell.upgrade()) {
+            // No model sees an `Arc`'s count, so this puts in the thread's history that the bell lives.
+            sys::from_here().keep_only(());
             bell.notify(true);
         }
     }

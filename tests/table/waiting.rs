@@ -217,3 +217,16 @@ fn a_panic_in_each_drop_of_a_waker_does_not_reach_the_task_that_is_cancelled() {
     is_armed.store(false, Relaxed);
     assert_all_idle(&table, &keys);
 }
+
+#[test]
+fn a_woken_lease_keeps_its_turn_ahead_of_a_later_move() {
+    let (table, keys @ [_]) = table_of();
+    let moving = table.relocate(&keys).unwrap();
+    let launch = Task::queued(table.lease_async(&keys));
+    let mut mover = Task::queued(table.relocate_async(&keys));
+    drop(moving);
+    let lease = launch.finish().unwrap();
+    assert!(mover.poll().is_none());
+    drop(lease);
+    assert!(mover.finish().is_ok());
+}

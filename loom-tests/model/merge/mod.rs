@@ -9,7 +9,8 @@
 //! last wrote it, and taking a lock reads the history of its last holder.
 //!
 //! It tries both orders even of two steps that touch different objects. Leaving one out would save less
-//! than half of the time, and would miss states: the count of an `Arc` is shared, and no model sees it.
+//! than half of the time, and would miss states: two such steps may share the count of an `Arc`, which no
+//! model sees.
 //!
 //! A search that *forgets* merges more, and rests on these facts about the code that it runs:
 //!

@@ -3,7 +3,7 @@
 use super::arena::Arena;
 use super::undisturbed;
 use crate::model;
-use crate::runner::{Scenario, Suite};
+use crate::runner::{Merging, Scenario, Suite};
 use crate::sys::LONG;
 use crate::table::Table;
 
@@ -12,6 +12,7 @@ pub(in crate::scenarios) fn suite() -> Suite {
         undisturbed(Scenario::new("a move", || lease(false)), 1).sleeps(),
         undisturbed(Scenario::new("a timed move", || lease(true)), 1),
     ];
+    let all = all.map(|each| each.merged(Merging::Long));
     Suite::new("table leases that pass", all)
 }
 
