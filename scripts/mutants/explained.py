@@ -97,7 +97,7 @@ LOGIC = [
     Explained("table/watch.rs", "", "is_watched .* with true|Drop for Watch", IN_VAIN),
     Explained("waiter/alarm.rs", "!is_taken && bell.strong_count() > 0", r"with (\|\||>=)", IN_VAIN),
     Explained("waiter/mod.rs", "if *stage == Stage::Claiming", "with true", IN_VAIN),
-    Explained("biased/bias.rs", "", "draw_batch .* with 1", TUNING),
+    Explained("biased/bias.rs", "", r"draw_batch .* with 1|:21: replace \+ with - in draw_batch", TUNING),
     Explained("gate/enter.rs", "word.is_free() && word.has(PARKED)", r"\| with &", TUNING),
     Explained("lock_api/condvar.rs", "", "skips_spinning", TUNING),
     Explained("owner.rs", "if group != start", "", TUNING),
