@@ -251,7 +251,9 @@ fn a_try_does_not_wait() {
     model::scope(|scope| {
         scope.spawn(|| {
             let tick = weights.gate.try_tick();
-            (tick.iter().filter(|tick| is_in_slot(tick))).for_each(|_| note("slot"));
+            if tick.as_ref().is_some_and(is_in_slot) {
+                note("slot");
+            }
             kept.set(tick);
         });
         scope.spawn(|| if_entered(weights.gate.try_exclusive(), || weights.data.write()));
