@@ -65,16 +65,18 @@ fn a_biased_tick_from_another_execution_is_refused() {
     });
 }
 
+/// A tick that is queued behind a toe that never ends.
+fn waiting_future(gate: &'static Gate) -> impl Future + Send {
+    std::mem::forget(gate.exclusive());
+    let mut future = Box::pin(gate.tick_async());
+    let context = &mut Context::from_waker(Waker::noop());
+    assert!(future.as_mut().poll(context).is_pending());
+    future
+}
+
 #[test]
 fn a_waiting_future_from_another_execution_is_refused() {
-    keep_for_the_next_execution(|| {
-        let gate = Box::leak(Box::new(Gate::new()));
-        std::mem::forget(gate.exclusive());
-        let mut future = Box::pin(gate.tick_async());
-        let context = &mut Context::from_waker(Waker::noop());
-        assert!(future.as_mut().poll(context).is_pending());
-        future
-    });
+    keep_for_the_next_execution(|| waiting_future(Box::leak(Box::default())));
 }
 
 #[test]
@@ -115,13 +117,7 @@ fn a_guard_may_outlive_a_failed_execution() {
 
 #[test]
 fn a_waiting_future_may_outlive_a_failed_execution() {
-    fail_with_something_kept(|gate| {
-        std::mem::forget(gate.exclusive());
-        let mut future = Box::pin(gate.tick_async());
-        let context = &mut Context::from_waker(Waker::noop());
-        assert!(future.as_mut().poll(context).is_pending());
-        future
-    });
+    fail_with_something_kept(waiting_future);
 }
 
 #[test]
