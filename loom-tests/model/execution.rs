@@ -88,6 +88,8 @@ pub(crate) struct Execution {
     pub(super) spare_atomics: RefCell<Vec<loom::sync::atomic::AtomicU64>>,
     pub(super) threads: RefCell<Vec<Rc<Thread>>>,
     pub(super) watched: Watched,
+    /// Sets take gates from the highest address down.
+    pub(crate) reverses_ranks: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -152,6 +154,7 @@ impl Execution {
             spare_atomics: RefCell::default(),
             threads: RefCell::new(vec![Rc::default()]),
             watched: Watched::default(),
+            reverses_ranks: Cell::new(false),
         });
         CURRENT.set(Some(Rc::clone(&execution)));
         body();

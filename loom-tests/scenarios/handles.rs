@@ -141,10 +141,17 @@ fn last_uses(keepers: Vec<Keeper>) -> Scenario {
     })
 }
 
+/// Has sets take `first` before `second` in this execution, wherever the heap has put them. Sorting them
+/// would not do: the checkers know an object by when it was made.
+pub(super) fn rank_in_order(first: &Handle, second: &Handle) {
+    model::execution().reverses_ranks.set(first > second);
+    assert!(first < second, "an execution can order only one pair");
+}
+
 /// Its unconfirmed entry stays in the word for good, and is no guard.
 fn forget_a_set() {
-    let mut handles = [Handle::new(0), Handle::new(0)];
-    handles.sort();
+    let handles = [Handle::new(0), Handle::new(0)];
+    rank_in_order(&handles[0], &handles[1]);
     let is_freed = watch(&handles[0], || ());
     let (in_use, held) = (handles[0].tick().unwrap(), handles[1].relocate());
 

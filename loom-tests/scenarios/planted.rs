@@ -16,7 +16,7 @@ const MERGED: Search = Search::Merged {
     limit: usize::MAX,
 };
 
-pub(super) fn canaries() -> [Scenario; 8] {
+pub(super) fn canaries() -> [Scenario; 9] {
     let canary = |name, check: fn()| Scenario::new(name, || ()).expect(move |_| check());
     [
         canary("merging finds a fault of three preemptions", || {
@@ -49,6 +49,10 @@ pub(super) fn canaries() -> [Scenario; 8] {
             _ = run(MERGED, forget_too_much, UNDISTURBED)
         })
         .fails_with("a thread acts on something that it forgot"),
+        canary("merging refuses a set-up that varies", || {
+            _ = run(MERGED, start_from_a_new_value, UNDISTURBED)
+        })
+        .fails_with("the scenario is not deterministic"),
         canary("merging orders counts if one may be the last", || {
             assert_eq!(run(MERGED, add_too_late, UNDISTURBED).outcomes().len(), 2);
         }),
@@ -125,6 +129,17 @@ fn forget_too_much() {
             start.keep_only(());
             note(if seen == 0 { "before" } else { "after" });
         });
+    });
+}
+
+/// The threads take the same steps in each execution, so only the state shows the difference.
+fn start_from_a_new_value() {
+    static EXECUTIONS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+    let count = AtomicU64::new(EXECUTIONS.fetch_add(1, Relaxed));
+    count.load(Relaxed);
+    model::scope(|scope| {
+        scope.spawn(|| _ = count.fetch_add(1, Relaxed));
+        scope.spawn(|| _ = count.fetch_add(1, Relaxed));
     });
 }
 

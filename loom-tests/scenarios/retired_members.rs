@@ -1,5 +1,6 @@
 //! A set of two `Relocatable`s, against the retirement of its members.
 
+use super::handles::rank_in_order;
 use super::retirement::{Movable, acquired};
 use super::table::Fixture;
 use super::task::{Task, block_on};
@@ -65,17 +66,20 @@ pub(super) fn suite() -> Suite {
     Suite::new("retired members", all)
 }
 
-/// Sorted, so that a set takes them in the same order in every execution.
-fn two_by_address() -> [Movable; 2] {
-    let mut buffers = [Movable::default(), Movable::default()];
-    buffers.sort_by_cached_key(|buffer| std::ptr::from_ref::<u32>(&buffer.handle.tick().unwrap()));
+fn two_in_order() -> [Movable; 2] {
+    let buffers = [Movable::default(), Movable::default()];
+    rank_in_order(&buffers[0].handle, &buffers[1].handle);
+    // Their first use names them, and merging has fewer states if that comes before the scope.
+    for buffer in &buffers {
+        drop(buffer.handle.tick());
+    }
     buffers
 }
 
 /// A set waits for one member while the other is retired. It must stop waiting even if the holder
 /// never leaves.
 fn retire_the_other_member(busy: usize, timeout: Duration, is_released: bool) {
-    let buffers = two_by_address();
+    let buffers = two_in_order();
     let mut held = buffers[busy].handle.relocate().ok();
     model::scope(|scope| {
         scope.spawn(|| {
@@ -92,7 +96,7 @@ fn retire_the_other_member(busy: usize, timeout: Duration, is_released: bool) {
 }
 
 fn retire_a_member(retired: usize) {
-    let buffers = two_by_address();
+    let buffers = two_in_order();
     let [a, b] = &buffers;
     model::scope(|scope| {
         scope.spawn(|| {
@@ -139,7 +143,7 @@ fn ticks(buffers: &[Movable; 2]) -> Set<&Relocatable<u32>> {
 
 /// The set confirms both its entries or neither, wherever a `retire` comes in between.
 fn confirm_against(retired: &[usize]) {
-    let buffers = &two_by_address();
+    let buffers = &two_in_order();
     let set = ticks(buffers);
     model::scope(|scope| {
         scope.spawn(|| read_both(buffers, || set.detailed().try_acquire()));
@@ -151,7 +155,7 @@ fn confirm_against(retired: &[usize]) {
 }
 
 fn retire_under_a_task(busy: usize, is_released: bool) {
-    let buffers = two_by_address();
+    let buffers = two_in_order();
     let (set, mut held) = (ticks(&buffers), buffers[busy].handle.relocate().ok());
     model::scope(|scope| {
         scope.spawn(|| read_both(&buffers, || block_on(set.detailed().acquire_async())));
@@ -167,7 +171,7 @@ fn retire_under_a_task(busy: usize, is_released: bool) {
 
 /// The alarms of the sets that have given up are swept out, and those of the others are kept.
 fn many_sets_wait() {
-    let buffers = two_by_address();
+    let buffers = two_in_order();
     let (set, held) = (ticks(&buffers), buffers[1].handle.relocate());
     let mut waiting = Vec::new();
     for _ in 0..6 {

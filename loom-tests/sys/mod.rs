@@ -56,9 +56,14 @@ impl StaticsInUse {
     }
 }
 
-/// By address, as in a normal build.
+/// By address, as in a normal build, unless the scenario has reversed the order.
 pub(crate) fn rank(word: &AtomicU64) -> usize {
-    std::ptr::from_ref(word).addr()
+    let address = std::ptr::from_ref(word).addr();
+    if model::execution().reverses_ranks.get() {
+        !address
+    } else {
+        address
+    }
 }
 
 /// To the protocol, a yield is one more round of spinning.

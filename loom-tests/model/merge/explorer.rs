@@ -105,6 +105,9 @@ impl Explorer {
                 assert!(!is_cycle, "livelock: a state has come round again");
                 self.is_merged = true;
             }
+        } else if self.scout.is_none() && !self.is_merged {
+            let is_the_same = self.path[self.depth].state == Some(state());
+            assert!(is_the_same, "the scenario is not deterministic");
         }
         self.take_way(able, running)
     }
